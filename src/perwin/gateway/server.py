@@ -111,7 +111,7 @@ class Gateway:
         secrets: Sequence[str],
     ) -> Lease:
         for upstream in policy.upstreams.values():
-            self._services.outbound.proxy_for(upstream)
+            self._services.outbound.way_to(upstream)
         return Lease(trial_id, policy, f"http://{_HOST}:{self.port}", transcript, secrets)
 
     def _call(self, work: Coroutine[None, None, T]) -> T:

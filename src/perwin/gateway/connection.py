@@ -1,0 +1,115 @@
+"""One HTTP/1.1 connection, which carries one request at a time and never sends one twice."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Callable, Mapping
+from typing import cast
+
+from perwin.gateway.incoming import Failure, Incoming
+from perwin.gateway.limits import Limits
+
+_BURST_READS = 4
+_BURST_GAP_SECONDS = 0.0001
+_BURST_READ_BYTES = 32_000
+_PAUSE_SECONDS = 0.0003
+
+
+class Connection(asyncio.Protocol):
+    """`request`, then `release`, then either `rest` or `close`."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self, limits: Limits) -> None:
+        self.heard = 0.0
+        """When the other end last sent anything, or was sent a request."""
+        self._limits = limits
+        self._loop = asyncio.get_running_loop()
+        self._incoming: Incoming | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._gone: Callable[[Connection], object] | None = None
+        self._quick_reads = 0
+
+    @property
+    def open(self) -> bool:
+        return not self._transport.is_closing()
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        secured = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
+        self._transport = cast(asyncio.Transport, secured)
+
+    def request(self, method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> Incoming:
+        """Raises Failure if nothing was sent."""
+        lines = [f"{method} {target} HTTP/1.1", *map(": ".join, headers.items())]
+        if body or method == "POST":
+            lines.append(f"content-length: {len(body)}")
+        head = "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
+        if not head.count(b"\r") == head.count(b"\n") == len(lines) + 1:
+            raise Failure("line break in a header")
+        if not self.open:
+            raise Failure("connection lost")
+        self._transport.writelines((head, body))
+        self._incoming, self._gone = Incoming(self._limits.response_bytes), None
+        self.heard, self._quick_reads = time.monotonic(), 0
+        self._watch(self._incoming, self.heard + self._limits.call_seconds)
+        return self._incoming
+
+    def release(self) -> bool:
+        """Stop reading the response. Returns whether another request may follow."""
+        incoming, self._incoming = self._incoming, None
+        self._stop_timer()
+        if incoming is None:
+            return False
+        incoming.close()
+        return incoming.reusable and self.open and not self._transport.get_write_buffer_size()
+
+    def rest(self, seconds: float, gone: Callable[["Connection"], object]) -> None:
+        """Wait this long for another request. `gone` is told if the connection closes first."""
+        self._gone = gone
+        self._timer = self._loop.call_later(seconds, self.close)
+
+    def close(self) -> None:
+        self._stop_timer()
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self._incoming is None:
+            return self.close()
+        before, self.heard = self.heard, time.monotonic()
+        self._incoming.feed(data)
+        quick = self.heard - before < _BURST_GAP_SECONDS and len(data) < _BURST_READ_BYTES
+        self._quick_reads = self._quick_reads + 1 if quick else 0
+        if self._quick_reads >= _BURST_READS and not self._incoming.ended:
+            self._pause()
+        return None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._incoming:
+            self._incoming.lost(cleanly=exc is None)
+        elif self._gone:
+            self._stop_timer()
+            self._gone(self)
+
+    def _pause(self) -> None:
+        """Let a burst of events gather, so that one read and one write carry many.
+
+        The loop's timers count whole milliseconds, hence a sleep. It takes no time from other calls
+        that they need: a loop with other work to do does not come back to one stream this quickly.
+        """
+        time.sleep(_PAUSE_SECONDS)
+        self.heard = time.monotonic()
+
+    def _watch(self, incoming: Incoming, deadline: float) -> None:
+        self._stop_timer()
+        left = min(self.heard + self._limits.stall_seconds, deadline) - time.monotonic()
+        if left > 0:
+            self._timer = self._loop.call_later(left, self._watch, incoming, deadline)
+        elif not incoming.ended:
+            incoming.fail(Failure("stalled"))
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
