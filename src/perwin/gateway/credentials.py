@@ -3,8 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from secrets import compare_digest
 from urllib.parse import quote, unquote
+
+from stringzilla import contains
 
 from perwin.gateway.limits import Refusal
 from perwin.gateway.routing import Upstream
@@ -40,7 +43,8 @@ def maskable(keys: Iterable[str], status: int = 200) -> list[str]:
     return [key for key in keys if len(key) >= (4 if status >= 400 else _WORD_LENGTH)]
 
 
-def spellings(secrets: Iterable[str]) -> list[str]:
+@lru_cache(maxsize=256)
+def _spellings(secrets: tuple[str, ...]) -> list[bytes]:
     """Each as it stands in plain text, a URL, JSON, and JSON inside JSON. The longest come first."""
     found = set()
     for secret in secrets:
@@ -48,19 +52,20 @@ def spellings(secrets: Iterable[str]) -> list[str]:
         for _ in range(2):
             forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
         found |= forms | {quote(secret, safe="", errors="replace"), secret.replace("/", "\\/")}
-    return sorted(found, key=len, reverse=True)
+    return [form.encode(errors="replace") for form in sorted(found, key=len, reverse=True)]
 
 
 class Mask:
     """Replaces keys with as many asterisks, also where a key spans two chunks."""
 
     def __init__(self, keys: Iterable[str]) -> None:
-        self._keys = [spelling.encode(errors="replace") for spelling in spellings(keys)]
+        self._keys = _spellings(tuple(keys))
         self._held = b""
 
     def whole(self, data: bytes) -> bytes:
         for key in self._keys:
-            data = data.replace(key, b"*" * len(key))
+            if contains(data, key):
+                data = data.replace(key, b"*" * len(key))
         return data
 
     def text(self, text: str) -> str:
@@ -69,7 +74,9 @@ class Mask:
     def feed(self, chunk: bytes) -> bytes:
         """All but an end that could be the start of a key."""
         data = self.whole(self._held + chunk)
-        end = min((_partial(data, key) for key in self._keys), default=len(data))
+        end = len(data)
+        for key in self._keys:
+            end = min(end, _partial(data, key))
         self._held = data[end:]
         return data[:end]
 

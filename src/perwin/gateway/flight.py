@@ -23,6 +23,7 @@ from perwin.wires.base import BadRequest, Meter, Reading, Request, Wire
 from perwin.wires.routes import WIRES, Route, is_subagent, poll_meter, upstream_url
 
 _COUNTS_TOKENS_AS = {"anthropic": "anthropic", "openai": "openai-responses", "gemini": "gemini"}
+_CROWD = 16
 _BLAMES_THE_LIMIT = re.compile(rb"max_?(output|completion)?_?tokens", re.IGNORECASE)
 
 
@@ -35,7 +36,15 @@ class Services:
     scribe: Scribe
     limits: Limits
     turnstile: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Lets in one call each turn of the loop, so that a crowd's bodies wait in the kernel, not in memory."""
+    flights: set["Flight"] = field(default_factory=set)
+
+    async def take_turn(self) -> None:
+        """A crowd enters one call a turn of the loop, so that its bodies wait in the kernel."""
+        if len(self.flights) > _CROWD or self.scribe.behind:
+            async with self.turnstile:
+                while self.scribe.behind:
+                    await self.scribe.flush()
+                await asyncio.sleep(0)
 
 
 class Flight:
@@ -53,6 +62,8 @@ class Flight:
         self._envelope = Envelope(client.headers.items(), client.rel_url.raw_query_string)
         self._billing = False
         self.task = asyncio.create_task(self._answer())
+        services.flights.add(self)
+        self.task.add_done_callback(lambda _: services.flights.remove(self))
 
     def abandon(self, drain_seconds: float) -> None:
         """Nobody wants the answer. If it may be billed, keep reading for a while to learn its cost."""
@@ -126,9 +137,7 @@ class Flight:
 
     async def _meter(self, wire: Wire) -> web.StreamResponse:
         ledger, limits = self._services.ledger, self._services.limits
-        async with self._services.turnstile:
-            await self._services.scribe.keep_up()
-            await asyncio.sleep(0)
+        await self._services.take_turn()
         request, ticket = self._edit(wire, await read_body(self._client, limits))
         with ExitStack() as afterwards:
             afterwards.callback(ledger.release, ticket)

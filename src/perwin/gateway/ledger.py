@@ -146,9 +146,10 @@ class Ledger:
         if ticket.grant:
             self.budget.release(ticket.grant)
 
-    def fail(self, what: str, error: OSError) -> None:
+    def fail(self, what: str, error: Exception) -> None:
+        cause = (error.strerror or error) if isinstance(error, OSError) else type(error).__name__
         self.fault = self.fault or (
-            f"{what} could not be written ({error.strerror or error}), so no more calls are forwarded. "
+            f"{what} could not be written ({cause}), so no more calls are forwarded. "
             "Check the disk's free space and the folder's permissions."
         )
 

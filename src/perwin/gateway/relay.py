@@ -116,7 +116,8 @@ class Relay:
             if name.lower() not in _NOT_RETURNED and (name + value).isprintable() and mask.text(name) == name:
                 response.headers.add(name, mask.text(value))
         length = got.fields.get("content-length")
-        if length and got.encoding == "identity" and not (self._meter and self._meter.withholds):
+        withholds = self._meter and self._meter.withholds
+        if length and got.encoding == "identity" and not withholds:
             response.content_length = int(length)
         self._response = response
         if self._client.transport:
@@ -127,11 +128,14 @@ class Relay:
         self._chunked = "transfer-encoding" in response.headers
 
         def take(chunk: bytes) -> None:
-            chunk = self._read(mask.feed(chunk))
+            chunk = mask.feed(chunk)
             if got.ended:
-                self._last += chunk
+                self._last += self._read(chunk)
+            elif withholds:
+                self._pass(self._read(chunk))
             else:
                 self._pass(chunk)
+                self._read(chunk)
 
         try:
             await got.pour(take)

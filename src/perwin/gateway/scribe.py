@@ -1,44 +1,60 @@
 """Writes transcripts on a thread of its own, so that no call waits for compression or the disk."""
 
 import asyncio
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from queue import SimpleQueue
 
 
 class Scribe:
     """Used from the gateway's loop. Jobs run in the order given."""
 
-    def __init__(self, backlog_bytes: int, failed: Callable[[str, OSError], None]) -> None:
+    def __init__(self, backlog_bytes: int, failed: Callable[[str, Exception], None]) -> None:
         self._room = backlog_bytes
         self._failed = failed
-        self._thread = ThreadPoolExecutor(1, "perwin-transcripts")
+        self._jobs: SimpleQueue[tuple[int, Callable[[], None]] | Future[None] | None] = SimpleQueue()
         self._queued = 0
         """Bytes ever given. Only the loop adds to it."""
         self._written = 0
         """Only the thread adds to it."""
         self._broken = False
+        self._thread = threading.Thread(target=self._work, name="perwin-transcripts", daemon=True)
+        self._thread.start()
+
+    @property
+    def behind(self) -> bool:
+        """Whether the backlog is over its limit."""
+        return self._queued - self._written > self._room
 
     def write(self, size: int, job: Callable[[], None]) -> None:
         self._queued += size
-        self._thread.submit(self._run, size, job)
-
-    async def keep_up(self) -> None:
-        """Wait while the backlog is over its limit."""
-        while self._queued - self._written > self._room:
-            await self.flush()
+        self._jobs.put((size, job))
 
     async def flush(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(lambda: None))
+        reached: Future[None] = Future()
+        reached.set_running_or_notify_cancel()
+        self._jobs.put(reached)
+        await asyncio.wrap_future(reached)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        while item := self._jobs.get():
+            if isinstance(item, Future):
+                item.set_result(None)
+            else:
+                self._run(*item)
+            del item  # It holds a request, and the next may be long in coming.
 
     def _run(self, size: int, job: Callable[[], None]) -> None:
         try:
             # After a torn record, a later one would make the whole file unreadable.
             if not self._broken:
                 job()
-        except OSError as error:
+        except Exception as error:
             self._broken = True
             self._failed("A transcript", error)
         finally:

@@ -51,7 +51,6 @@ class Gateway:
         self._limits = limits or Limits()
         self._leases: dict[str, Lease] = {}
         self._standing: Lease | None = None
-        self._flights: set[Flight] = set()
 
     @property
     def spent_usd(self) -> float:
@@ -146,13 +145,13 @@ class Gateway:
 
     async def _drain(self, seconds: float) -> None:
         leases, self._leases, self._standing = self._leases.values(), {}, None
-        await _abandon(list(self._flights), seconds)
+        await _abandon(list(self._services.flights), seconds)
         for lease in leases:
             self._ledger.close(lease)
 
     async def _close(self, lease: Lease) -> Traffic:
         self._leases.pop(lease.token, None)
-        await _abandon([f for f in self._flights if f.lease is lease], self._limits.drain_seconds)
+        await _abandon([f for f in self._services.flights if f.lease is lease], self._limits.drain_seconds)
         self._ledger.close(lease)
         await self._services.scribe.flush()
         return lease.traffic()
@@ -165,8 +164,6 @@ class Gateway:
         except Refusal as refusal:
             return error_response(found.dialect, refusal.status or 403, str(refusal))
         flight = Flight(self._services, lease, run_id, found, client)
-        self._flights.add(flight)
-        flight.task.add_done_callback(lambda _: self._flights.remove(flight))
         try:
             return await asyncio.shield(flight.task)
         except asyncio.CancelledError:

@@ -118,13 +118,16 @@ class PriceBook:
     def _billings(self, card: RateCard, bounds: Bounds) -> list[tuple[RateCard, str]]:
         """Every card and tier that a run of the model may turn out to be billed on."""
         # Until a response shows the account's defaults, they may be the dearest that an account can set.
-        tiers = [None, *("priority" for step in card.steps if step.tier == "priority" and not step.above)]
-        unseen = {(card.model, tier, region) for tier in tiers for region in (None, *card.regions)}
+        if not (possible := self._billed.get(card.model)):
+            tiers = [None, *("priority" for step in card.steps if step.tier == "priority" and not step.above)]
+            possible = {(card.model, tier, region) for tier in tiers for region in (None, *card.regions)}
         billings = [(card, "")]
-        for name, tier, region in {(card.model, None, None), *self._billed.get(card.model, unseen)}:
+        for name, tier, region in {(card.model, None, None), *possible}:
             billed = self._cards[name]
             speed = speed_on(billed, bounds.speed)
-            billings.append((billed, tier_of(bounds.service_tier or tier, speed, bounds.region or region)))
+            billing = billed, tier_of(bounds.service_tier or tier, speed, bounds.region or region)
+            if billing not in billings:
+                billings.append(billing)
         return billings
 
     def _check_rates(self, card: RateCard, bounds: Bounds) -> None:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -61,7 +62,7 @@ def ceiling(bounds: Bounds, runs: Sequence[Iterable[tuple[RateCard, str]]], card
 
     `card` is the requested model's. Raises MissingRate for a tier that a card lacks.
     """
-    cap = next((cap for pattern, cap in _OUTPUT_CAPS if re.search(pattern, card.model)), None)
+    cap = _output_cap(card.model)
     most = bounds.max_output if bounds.max_output is not None else cap or card.window or WIDEST_WINDOW
     prompt_usd = token_usd = 0.0
     for index, run in enumerate(runs):
@@ -79,6 +80,11 @@ def ceiling(bounds: Bounds, runs: Sequence[Iterable[tuple[RateCard, str]]], card
         highest_limit=highest,
         lowest_limit=highest if fixed else min(bounds.min_output, highest),
     )
+
+
+@lru_cache(maxsize=256)
+def _output_cap(model: str) -> int | None:
+    return next((cap for pattern, cap in _OUTPUT_CAPS if re.search(pattern, model)), None)
 
 
 def _worst(bounds: Bounds, card: RateCard, tier: str) -> tuple[int, float, float]:

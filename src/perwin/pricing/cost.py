@@ -119,7 +119,7 @@ def _part_price(call: Call, part: Part, cards: Cards, cached: bool) -> Breakdown
 
 def speed_on(card: RateCard, speed: str | None) -> str | None:
     """For an advisor or a fallback: a model that has no fast mode does not run in it."""
-    return speed if any(speed in step.tier.split("+") for step in card.steps) else None
+    return speed if speed and any(speed in step.tier.split("+") for step in card.steps) else None
 
 
 def _listed(call: Call, cards: Cards, cached: bool = True) -> Breakdown | None:

@@ -6,26 +6,29 @@ a run of that request's pieces, however many other requests lie between the two.
 """
 
 import itertools
-import re
+import secrets
+import threading
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
+import stringzilla
 import zstandard
 from msgspec import Struct
 
 from perwin.records.errors import InputError
 
-_PIECE = re.compile(rb'.{1,384}(?:[^{]{1,256}|\{(?!\s{0,64}")){0,64}', re.DOTALL)
-"""At least 384 bytes, then up to the start of a JSON object, but never much over 16 KB."""
+_SHORTEST_PIECE, _LONGEST_PIECE = 384, 16_384
+_OBJECT_STARTS = (b'{"', b"{\n", b"{\r", b'{ "')
 _SPARE_PIECES = 8
 """A request is superseded by one that holds all but this many of its pieces."""
 _INDEXES = 2**32
 _LENGTH_BYTES = 4
 _LARGEST = 512 << 20
 """No record or request comes near this, but a few bytes of a stranger's file can ask for any amount."""
-_MOST_PIECES = _LARGEST // 384
+_MOST_PIECES = _LARGEST // _SHORTEST_PIECE
 
 
 class Exchange(Struct, kw_only=True):
@@ -71,12 +74,13 @@ class TranscriptWriter:
         """Of the pieces of each request that is not superseded, by its number."""
         self._places: dict[int, int] = {}
         """Where the latest request with a piece has it first: the number, then the index."""
+        self._seed = secrets.randbits(64)
         self._count = 0
         self._mode = "wb"
 
     def request(self, call_id: str, wire: str, path: str, headers: dict[str, str], body: bytes) -> None:
-        pieces = _PIECE.findall(body)
-        hashes = array("q", map(hash, pieces))
+        pieces = _cut(body)
+        hashes = array("Q", map(stringzilla.hash, pieces, itertools.repeat(self._seed)))
         entries = self._entries(pieces, hashes)
         present = set(hashes)
         sources = {entry[0] for entry in entries if isinstance(entry, list)}
@@ -92,7 +96,7 @@ class TranscriptWriter:
     def response(self, call_id: str, status: int, content_type: str, body: bytes) -> None:
         self._append(_Response(call_id, status, content_type, body))
 
-    def _entries(self, pieces: list[bytes], hashes: Sequence[int]) -> list[bytes | list[int]]:
+    def _entries(self, pieces: list[memoryview], hashes: Sequence[int]) -> list[bytes | list[int]]:
         entries: list[bytes | list[int]] = []
         at = 0
         while at < len(pieces):
@@ -103,20 +107,36 @@ class TranscriptWriter:
             if end > start:
                 entries.append([number, start, end])
             else:
-                entries.append(pieces[at])
+                entries.append(bytes(pieces[at]))
                 at += 1
         return entries
 
     def _append(self, record: _Request | _Response) -> None:
         data = msgspec.msgpack.encode(record)
-        frame = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(
-            len(data).to_bytes(_LENGTH_BYTES) + data
-        )
+        frame = _compressor(threading.get_ident()).compress(len(data).to_bytes(_LENGTH_BYTES) + data)
         if self._mode == "wb":
             self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open(self._mode) as file:
             file.write(frame)
         self._mode = "ab"
+
+
+@lru_cache(maxsize=1)
+def _compressor(thread: int) -> zstandard.ZstdCompressor:
+    """It is slow to make, and only one thread may use it."""
+    return zstandard.ZstdCompressor(level=1, write_checksum=True)
+
+
+def _cut(body: bytes) -> list[memoryview]:
+    """Each piece ends where a JSON object starts, in the spelling that the body uses most."""
+    mark = max(_OBJECT_STARTS, key=lambda mark: stringzilla.count(body, mark))
+    view, pieces, start = memoryview(body), [], 0
+    while start < len(body):
+        found = stringzilla.find(body, mark, start + _SHORTEST_PIECE, start + _LONGEST_PIECE)
+        end = found if found >= 0 else start + _LONGEST_PIECE
+        pieces.append(view[start:end])
+        start = end
+    return pieces
 
 
 def read_transcript(path: Path) -> Iterator[Exchange]:

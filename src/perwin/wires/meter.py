@@ -1,11 +1,11 @@
 """Reading a response as it streams past, parsing only the events that can matter."""
 
-import re
 from abc import ABC, abstractmethod
 from itertools import islice
 from typing import Any, ClassVar
 
 from msgspec import Raw
+from stringzilla import count, rfind
 
 from perwin.records.calls import Usage
 from perwin.wires.base import Reading
@@ -17,20 +17,29 @@ from perwin.wires.values import Garbled, load
 MAX_HELD_BYTES = 64 << 20
 """The longest event or unstreamed body that is read. A longer one passes through, with unknown counts."""
 
-_OBJECT = re.compile(rb"\{")
+_NULLS = (b":null", b": null")
 _OUTPUT_LIMITS = ("max_tokens", "length", "max_output_tokens", "MAX_TOKENS")
 
 
-def set_keys(*keys: str) -> re.Pattern[bytes]:
-    """Finds these JSON keys unless they are null. Model text cannot match, as its quotes are escaped."""
-    return re.compile(rf'"(?:{"|".join(keys)})"(?!: ?null)'.encode())
+def _places(data: bytes, marks: tuple[bytes, ...]) -> list[int]:
+    """Where each mark stands with no null after it. Counting spares a visit to the many that have one."""
+    places = []
+    for mark in marks:
+        if left := count(data, mark):
+            left -= count(data, mark + _NULLS[0]) + count(data, mark + _NULLS[1])
+            place = len(data)
+            while left > 0 and (place := rfind(data, mark, 0, place)) >= 0:
+                if not data.startswith(_NULLS, place + len(mark)):
+                    places.append(place)
+                    left -= 1
+    return sorted(places)
 
 
 class Tally(ABC):
     """One wire's rules for what the JSON objects of a response say about its cost."""
 
-    telling: ClassVar[re.Pattern[bytes]]
-    """An event that does not match is not parsed, unless it is the first."""
+    telling: ClassVar[tuple[bytes, ...]]
+    """Keys, or their ends. An event that sets none of them is not parsed, unless it is the first."""
     running: ClassVar[tuple[bytes, ...]] = ()
     """Marks of a running total: of the events that hold one, only the latest matters."""
 
@@ -61,12 +70,9 @@ class ResponseMeter:
 
     def feed(self, chunk: bytes) -> bytes:
         held = self._held
-        if self._streamed is None and chunk.strip(BLANK):
+        if self._streamed is None and chunk.lstrip(BLANK):
             self._streamed = not is_json(chunk)
         if self._streamed and not held and chunk.endswith((b"\n\n", b"\r\n\r\n")):
-            if self._opened and not self._tally.telling.search(chunk):
-                self._keep_latest(chunk)
-                return chunk
             return self._scan(chunk)
         searched = max(0, len(held) - 2)
         held += chunk
@@ -87,7 +93,7 @@ class ResponseMeter:
         self._held.clear()
         answered = False
         if self._streamed:
-            if event_document(rest):  # The last event may lack its blank line, or be half an event.
+            if rest and event_document(rest):  # The last event may lack its blank line, or be half an event.
                 rest = self._scan(rest)
             self._absorb_latest()
         else:
@@ -100,11 +106,15 @@ class ResponseMeter:
     def _scan(self, events: bytes) -> bytes:
         """Read whole events, and return them without those that are withheld."""
         tally, kept, copied, done = self._tally, [], 0, 0
-        while done < len(events):
-            hit = (tally.telling if self._opened else _OBJECT).search(events, done)
-            if not hit:
+        places = _places(events, tally.telling)
+        if self._opened and not places:
+            self._keep_latest(events)
+            return events
+        ahead = iter(places)
+        while True:
+            position = next((p for p in ahead if p >= done), -1) if self._opened else events.find(b"{", done)
+            if position < 0:
                 break
-            position = hit.start()
             start = max(done, last_event_end(events, done, position))
             self._keep_latest(events[done:start])
             done = next_event_end(events, position)
@@ -128,7 +138,7 @@ class ResponseMeter:
     def _absorb_latest(self) -> None:
         events, self._latest = self._latest, b""
         if events:
-            position = max(map(events.rfind, self._tally.running))
+            position = max(rfind(events, mark) for mark in self._tally.running)
             event = events[last_event_end(events, 0, position) : next_event_end(events, position)]
             self._absorb(event_document(event), streamed=True)
 
@@ -137,7 +147,7 @@ class ResponseMeter:
         tally = self._tally
         running = (n for n in reversed(range(len(items))) if any(mark in items[n] for mark in tally.running))
         latest = list(islice(running, 2))
-        telling = [load(item) for n, item in enumerate(items) if n in latest or tally.telling.search(item)]
+        telling = [load(item) for n, item in enumerate(items) if n in latest or _places(item, tally.telling)]
         return telling if items else documents(array)
 
     def _absorb(self, document: Any, streamed: bool) -> None:

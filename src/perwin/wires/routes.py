@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -82,13 +83,22 @@ class Route(Struct, frozen=True, kw_only=True):
 
 def route(method: str, path: str, headers: Mapping[str, str]) -> Route:
     """`path` has no query. `headers` ignores case, or has lower-case keys."""
-    path = re.sub("/+", "/", path[:_MAX_PATH]).replace("%3A", ":").removesuffix("/") or "/"
+    anthropic = "anthropic-version" in headers or "x-api-key" in headers
+    speaker: Provider | None = "anthropic" if anthropic else "gemini" if "x-goog-api-key" in headers else None
+    return _route(method, path[:_MAX_PATH], speaker)
+
+
+@lru_cache(maxsize=256)
+def _route(method: str, path: str, speaker: Provider | None) -> Route:
+    """`speaker` is the provider that the headers point to."""
+    path = re.sub("/+", "/", path).replace("%3A", ":").removesuffix("/") or "/"
     versioned = _VERSIONED.fullmatch(path)
     root, endpoint = versioned.groups() if versioned else ("", path)
+    speaker = speaker or ("gemini" if root.endswith(("beta", "alpha")) else "openai")
     for allowed, pattern, kind, wire_name in _ENDPOINTS:
         if method == allowed and (found := pattern.fullmatch(endpoint)):
             wire = WIRES[wire_name] if wire_name else None
-            dialect = wire.provider if wire else _speaker(root, headers)
+            dialect = wire.provider if wire else speaker
             return Route(
                 kind=kind,
                 provider="gemini" if root.endswith("/v1beta/openai") else dialect,
@@ -97,20 +107,14 @@ def route(method: str, path: str, headers: Mapping[str, str]) -> Route:
                 wire=None if kind == "free" else wire,
                 response_id=found[1] if kind == "poll" else None,
             )
-    dialect = _speaker(root, headers)
     reason = (
         f"{method} {path[:200]} is not forwarded, because what it spends cannot be metered. "
         "Use Messages, Chat Completions, Responses or generateContent."
     )
-    return Route(kind="refused", provider=dialect, dialect=dialect, path=path, reason=reason)
+    return Route(kind="refused", provider=speaker, dialect=speaker, path=path, reason=reason)
 
 
-def _speaker(root: str, headers: Mapping[str, str]) -> Provider:
-    if "anthropic-version" in headers or "x-api-key" in headers:
-        return "anthropic"
-    return "gemini" if "x-goog-api-key" in headers or root.endswith(("beta", "alpha")) else "openai"
-
-
+@lru_cache(maxsize=256)
 def upstream_url(base: str, path: str) -> str:
     """Join a route's path to an upstream, which may or may not end in its own prefix and version."""
     base = base.rstrip("/")

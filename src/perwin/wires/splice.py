@@ -21,6 +21,8 @@ Members = dict[str, Any]
 OVERHEAD_TOKENS = 1024
 """Covers what a provider adds to any prompt: its chat template, and its instructions on tool use."""
 
+_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_ELEMENTS = msgspec.json.Decoder(list[Raw])
 _ESCAPES = re.compile(rb"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\u[dD][89a-fA-F]..")
 _MAX_MODEL_NAME = 200
 _LONG_ITEM = 1024
@@ -36,24 +38,24 @@ def raw(value: Any) -> bytes:
 
 def members(value: Any) -> Members:
     """One level of a JSON object. Empty for any other value, which is the provider's to refuse."""
-    return dict(value) if isinstance(value, dict) else _open(value, dict[str, Raw]) or {}
+    return dict(value) if isinstance(value, dict) else _open(value, _MEMBERS) or {}
 
 
 def elements(value: Any) -> list[Any]:
     """One level of a JSON array, likewise."""
-    return list(value) if isinstance(value, list) else _open(value, list[Raw]) or []
+    return list(value) if isinstance(value, list) else _open(value, _ELEMENTS) or []
 
 
-def _open(value: Any, shape: Any) -> Any:
+def _open(value: Any, decoder: msgspec.json.Decoder[Any]) -> Any:
     try:
-        return msgspec.json.decode(value, type=shape) if isinstance(value, Raw) else None
+        return decoder.decode(value) if isinstance(value, Raw) else None
     except (ValueError, RecursionError):
         return None
 
 
 def plain(value: Any) -> Any:
     """A member, fully parsed."""
-    return load(raw(value))
+    return None if value is None else load(raw(value))
 
 
 def prefixed(value: Any, prefix: str) -> Raw | None:
@@ -98,10 +100,10 @@ def without(value: Any, key: str, inside: tuple[str, ...]) -> Any:
 def _request_members(body: bytes) -> Members:
     """An agent that truncates text can leave half a surrogate pair, which is mended if the body is edited."""
     try:
-        return msgspec.json.decode(body, type=dict[str, Raw])
+        return _MEMBERS.decode(body)
     except msgspec.DecodeError:
         mended = _ESCAPES.sub(lambda escape: escape[1] or rb"\ufffd", body)
-        return msgspec.json.decode(mended, type=dict[str, Raw])
+        return _MEMBERS.decode(mended)
 
 
 class SplicedRequest(ABC):
@@ -206,7 +208,7 @@ class SplicedRequest(ABC):
         """By its place in the conversation, what a message's media add to its size in bytes."""
         turns = self.fields.get(self.conversation)
         if self._extras is None or self._extras[0] is not turns:
-            whole = raw(turns)
+            whole = memoryview(turns) if isinstance(turns, Raw) else raw(turns)
             marks = [mark for mark in self.media_marks if contains(whole, mark)]
             messages = map(raw, elements(turns) or [turns]) if marks else ()
             marked = [

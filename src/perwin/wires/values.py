@@ -27,7 +27,9 @@ def load(data: bytes | bytearray | str) -> Any:
 
 def at(value: Any, *keys: str) -> Any:
     for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
@@ -46,7 +48,10 @@ def text(value: Any) -> str:
 
 def label(value: Any) -> str | None:
     """A name or a code, short enough to store."""
-    return text(str(value)[:_MAX_LABEL]) or None if type(value) in (str, int) else None
+    if type(value) not in (str, int):
+        return None
+    name = str(value)[:_MAX_LABEL]
+    return (name if name.isascii() else text(name)) or None
 
 
 def count(value: Any) -> int:
@@ -60,7 +65,9 @@ def count(value: Any) -> int:
 
 def stated_cost(usage: Any) -> float | None:
     """OpenRouter's charge. With the user's own upstream key, `cost` is only the router's fee."""
-    amounts = [at(usage, "cost")]
+    if (cost := at(usage, "cost")) is None:
+        return None
+    amounts = [cost]
     if at(usage, "is_byok"):
         amounts.append(at(usage, "cost_details", "upstream_inference_cost"))
     if all(type(amount) in (int, float) and 0 <= amount <= MAX_COUNT for amount in amounts):

@@ -19,7 +19,7 @@ from perwin.wires.splice import (
     plain,
     whole_number,
 )
-from perwin.wires.values import at, label, load, objects
+from perwin.wires.values import at, label, objects
 
 BILLING_HEADER = "x-anthropic-billing-header"
 
@@ -48,9 +48,11 @@ class MessagesRequest(SplicedRequest):
         self._limit = whole_number(self.get("max_tokens"), "max_tokens")
         self._budget = whole_number(at(self.get("thinking"), "budget_tokens"), "thinking.budget_tokens")
         self.effort = label(at(self.get("output_config"), "effort") or self._budget)
-        tools = bytes(self.fields.get("tools", b""))
+        tools = memoryview(self.fields.get("tools", b""))
         self._built_in = len(_BUILT_IN_TOOL.findall(tools)) if contains(tools, b"_20") else 0
-        self._advisors = objects(load(tools)) if self._built_in and b'"advisor_' in tools else []
+        self._advisors = (
+            objects(self.get("tools")) if self._built_in and contains(tools, b'"advisor_') else []
+        )
 
     def bounds(self) -> Bounds:
         fallbacks = self.get("fallbacks")

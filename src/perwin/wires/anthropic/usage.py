@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from perwin.records.calls import Part, Usage
 from perwin.wires.errors import note_error
-from perwin.wires.meter import Tally, set_keys
+from perwin.wires.meter import Tally
 from perwin.wires.values import at, count, label, objects, stated_cost
 
 _FREE_REFUSALS = (None, "cyber", "cryptanalysis", "general_harms")
@@ -15,7 +15,7 @@ _MAX_FALLBACKS = 100
 
 
 class MessagesTally(Tally):
-    telling = set_keys("usage", "error", "content_block", "stop_reason")
+    telling = (b'"usage"', b'"error"', b'"content_block"', b'"stop_reason"')
 
     def __init__(self, model: str | None) -> None:
         super().__init__()
@@ -32,9 +32,10 @@ class MessagesTally(Tally):
         reading = self.reading
         note_error(reading, document.get("error"))
         message = document.get("message") if document.get("type") == "message_start" else document
-        reading.served_model = label(at(message, "model")) or reading.served_model
-        reading.response_id = label(at(message, "id")) or reading.response_id
-        for block in objects([document.get("content_block"), *objects(at(message, "content"))]):
+        message = message if isinstance(message, dict) else {}
+        reading.served_model = label(message.get("model")) or reading.served_model
+        reading.response_id = label(message.get("id")) or reading.response_id
+        for block in objects([document.get("content_block"), *objects(message.get("content"))]):
             self._begun = True
             if block.get("type") == "fallback":
                 self._note_fallback(block)
@@ -44,7 +45,7 @@ class MessagesTally(Tally):
             self._refused_free = (
                 stop == "refusal" and at(ending, "stop_details", "category") in _FREE_REFUSALS
             )
-        update = at(message, "usage")
+        update = message.get("usage")
         self._output_stated |= message is document and at(update, "output_tokens") is not None
         reading.unanswered = streamed and bool(reading.error) and not (self._begun or self._output_stated)
         if update or stop:
@@ -59,7 +60,8 @@ class MessagesTally(Tally):
     def _merge(self, update: Any) -> None:
         """Counts are cumulative, and some fields come only at the start: later ones overwrite one by one."""
         usage = self._usage
-        usage |= {key: value for key in _FIELDS if (value := at(update, key)) is not None}
+        if isinstance(update, dict):
+            usage |= {key: value for key, value in update.items() if key in _FIELDS and value is not None}
         if "input_tokens" not in usage:
             return
         parts = self._parts(usage)
@@ -105,11 +107,11 @@ class MessagesTally(Tally):
         return [*parts[:-1], replace(parts[-1], usage=whole)]
 
 
-_FIELDS = (
+_FIELDS = {
     *("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation"),
     *("output_tokens", "output_tokens_details", "server_tool_use", "iterations"),
     *("service_tier", "speed", "inference_geo", "cost", "is_byok", "cost_details"),
-)
+}
 
 
 def _long_writes(usage: dict[str, Any]) -> int:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from perwin.records.calls import Usage
 from perwin.wires.errors import note_error
 from perwin.wires.gemini.keys import either
-from perwin.wires.meter import Tally, set_keys
+from perwin.wires.meter import Tally
 from perwin.wires.values import count, label, objects
 
 _MAX_QUERIES = 10_000
@@ -15,7 +15,7 @@ _KINDS = ("prompt", "cachedContent", "toolUsePrompt", "candidates", "thoughts", 
 
 
 class GeminiTally(Tally):
-    telling = set_keys("error", "finish(?:R|_r)eason", "block(?:R|_r)eason", "web(?:SearchQ|_search_q)ueries")
+    telling = (b'"error"', b'eason"', b'ueries"')  # The finish and block reasons, and the search queries.
     running = (b'TokenCount"', b'_token_count"')
 
     def __init__(self) -> None:

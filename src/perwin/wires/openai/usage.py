@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from perwin.records.calls import Usage
 from perwin.wires.base import Reading
 from perwin.wires.errors import note_error
-from perwin.wires.meter import Tally, set_keys
+from perwin.wires.meter import Tally
 from perwin.wires.values import Garbled, at, count, label, objects, stated_cost
 
 _RUNNING = ("queued", "in_progress")
@@ -17,7 +17,7 @@ _WRITE_KEYS = ("cache_write_tokens", "cache_creation_input_tokens", "cache_creat
 
 
 class ChatTally(Tally):
-    telling = set_keys("usage", "error", "finish_reason", "timings")
+    telling = (b'"usage"', b'"error"', b'"finish_reason"', b'"timings"')
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,7 +56,12 @@ class ChatTally(Tally):
 
 
 class ResponsesTally(Tally):
-    telling = set_keys("usage", "error", r"response\.(?:completed|incomplete|failed)", "web_search_call")
+    telling = (
+        b'"usage"',
+        b'"error"',
+        b'"web_search_call"',
+        *(f'"{kind}"'.encode() for kind in _TERMINAL_EVENTS),
+    )
 
     def __init__(self) -> None:
         super().__init__()
