@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from aiohttp import web
 
@@ -36,7 +37,8 @@ class Services:
     scribe: Scribe
     limits: Limits
     turnstile: asyncio.Lock = field(default_factory=asyncio.Lock)
-    flights: set["Flight"] = field(default_factory=set)
+    flights: dict[web.RequestHandler, "Flight"] = field(default_factory=dict)
+    """By the client's connection."""
 
     async def take_turn(self) -> None:
         """A crowd enters one call a turn of the loop, so that its bodies wait in the kernel."""
@@ -48,7 +50,7 @@ class Services:
 
 
 class Flight:
-    """Runs as a task of its own, which outlives a client that hangs up."""
+    """Made and answered in its request's task, which outlives a client that hangs up."""
 
     def __init__(
         self, services: Services, lease: Lease, run_id: str, route: Route, client: web.BaseRequest
@@ -61,9 +63,7 @@ class Flight:
         self._upstream = lease.policy.upstreams[route.provider]
         self._envelope = Envelope(client.headers.items(), client.rel_url.raw_query_string)
         self._billing = False
-        self.task = asyncio.create_task(self._answer())
-        services.flights.add(self)
-        self.task.add_done_callback(lambda _: services.flights.remove(self))
+        self.task = cast("asyncio.Task[object]", asyncio.current_task())
 
     def abandon(self, drain_seconds: float) -> None:
         """Nobody wants the answer. If it may be billed, keep reading for a while to learn its cost."""
@@ -73,7 +73,7 @@ class Flight:
         else:
             self.task.cancel()
 
-    async def _answer(self) -> web.StreamResponse:
+    async def answer(self) -> web.StreamResponse:
         route = self._route
         try:
             self._authorise()

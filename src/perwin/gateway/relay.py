@@ -116,8 +116,7 @@ class Relay:
             if name.lower() not in _NOT_RETURNED and (name + value).isprintable() and mask.text(name) == name:
                 response.headers.add(name, mask.text(value))
         length = got.fields.get("content-length")
-        withholds = self._meter and self._meter.withholds
-        if length and got.encoding == "identity" and not withholds:
+        if length and got.encoding == "identity" and not (self._meter and self._meter.withholds):
             response.content_length = int(length)
         self._response = response
         if self._client.transport:
@@ -128,14 +127,11 @@ class Relay:
         self._chunked = "transfer-encoding" in response.headers
 
         def take(chunk: bytes) -> None:
-            chunk = mask.feed(chunk)
+            chunk = self._read(mask.feed(chunk))
             if got.ended:
-                self._last += self._read(chunk)
-            elif withholds:
-                self._pass(self._read(chunk))
+                self._last += chunk
             else:
                 self._pass(chunk)
-                self._read(chunk)
 
         try:
             await got.pour(take)

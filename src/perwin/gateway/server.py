@@ -31,6 +31,16 @@ T = TypeVar("T")
 _HOST = "127.0.0.1"
 
 
+class _Server(web.Server):
+    """Says when a client hangs up, where aiohttp could only cancel the call or do nothing."""
+
+    hung_up: Callable[[web.RequestHandler], None]
+
+    def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
+        super().connection_lost(handler, exc)
+        self.hung_up(handler)
+
+
 class Gateway:
     """Any thread may call these methods, inside `serving`.
 
@@ -125,14 +135,14 @@ class Gateway:
         self._standing = self._lease(None, standing, None, ()) if standing else None
         # aiohttp logs a malformed request with its text, which can hold a key.
         silent = logging.Logger("perwin.gateway", logging.CRITICAL)
-        server = web.Server(
+        server = _Server(
             self._handle,
-            handler_cancellation=True,
             access_log=None,
             logger=silent,
             read_bufsize=8192,
             max_field_size=65536,
         )
+        server.hung_up = self._hung_up
         runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         opened.push_async_callback(runner.cleanup)
@@ -145,13 +155,15 @@ class Gateway:
 
     async def _drain(self, seconds: float) -> None:
         leases, self._leases, self._standing = self._leases.values(), {}, None
-        await _abandon(list(self._services.flights), seconds)
+        await _abandon(list(self._services.flights.values()), seconds)
         for lease in leases:
             self._ledger.close(lease)
 
     async def _close(self, lease: Lease) -> Traffic:
         self._leases.pop(lease.token, None)
-        await _abandon([f for f in self._services.flights if f.lease is lease], self._limits.drain_seconds)
+        await _abandon(
+            [f for f in self._services.flights.values() if f.lease is lease], self._limits.drain_seconds
+        )
         self._ledger.close(lease)
         await self._services.scribe.flush()
         return lease.traffic()
@@ -163,12 +175,18 @@ class Gateway:
             lease, run_id = identify(client, kind, name, self._leases, self._standing)
         except Refusal as refusal:
             return error_response(found.dialect, refusal.status or 403, str(refusal))
-        flight = Flight(self._services, lease, run_id, found, client)
+        flights = self._services.flights
+        flight = flights[client.protocol] = Flight(self._services, lease, run_id, found, client)
+        if not client.transport:
+            flight.abandon(0)
         try:
-            return await asyncio.shield(flight.task)
-        except asyncio.CancelledError:
+            return await flight.answer()
+        finally:
+            del flights[client.protocol]
+
+    def _hung_up(self, connection: web.RequestHandler) -> None:
+        if flight := self._services.flights.get(connection):
             flight.abandon(self._limits.drain_seconds)
-            raise
 
 
 async def _abandon(flights: list[Flight], drain_seconds: float) -> None:
