@@ -9,7 +9,7 @@ from typing import cast
 from perwin.gateway.incoming import Failure, Incoming
 from perwin.gateway.limits import Limits
 
-_BURST_READS = 4
+_BURST_READS = 3
 _BURST_GAP_SECONDS = 0.0001
 _BURST_READ_BYTES = 32_000
 _PAUSE_SECONDS = 0.0003
@@ -78,12 +78,15 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._incoming is None:
             return self.close()
-        before, self.heard = self.heard, time.monotonic()
-        self._incoming.feed(data)
-        quick = self.heard - before < _BURST_GAP_SECONDS and len(data) < _BURST_READ_BYTES
+        quick = time.monotonic() - self.heard < _BURST_GAP_SECONDS and len(data) < _BURST_READ_BYTES
         self._quick_reads = self._quick_reads + 1 if quick else 0
+        self._incoming.feed(data)
         if self._quick_reads >= _BURST_READS and not self._incoming.ended:
-            self._pause()
+            # Let the burst gather, so that one read and one write carry many events. The loop's timers
+            # count whole milliseconds, hence a sleep. A loop with much else to do never gets here,
+            # since it does not come back to one stream this quickly.
+            time.sleep(_PAUSE_SECONDS)
+        self.heard = time.monotonic()
         return None
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -92,15 +95,6 @@ class Connection(asyncio.Protocol):
         elif self._gone:
             self._stop_timer()
             self._gone(self)
-
-    def _pause(self) -> None:
-        """Let a burst of events gather, so that one read and one write carry many.
-
-        The loop's timers count whole milliseconds, hence a sleep. It takes no time from other calls
-        that they need: a loop with other work to do does not come back to one stream this quickly.
-        """
-        time.sleep(_PAUSE_SECONDS)
-        self.heard = time.monotonic()
 
     def _watch(self, incoming: Incoming, deadline: float) -> None:
         self._stop_timer()

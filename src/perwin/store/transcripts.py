@@ -9,8 +9,9 @@ import itertools
 import secrets
 import threading
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
+from operator import eq
 from pathlib import Path
 
 import msgspec
@@ -81,7 +82,7 @@ class TranscriptWriter:
     def request(self, call_id: str, wire: str, path: str, headers: dict[str, str], body: bytes) -> None:
         pieces = _cut(body)
         hashes = array("Q", map(stringzilla.hash, pieces, itertools.repeat(self._seed)))
-        entries = self._entries(pieces, hashes)
+        entries = self._entries(pieces, memoryview(hashes))
         present = set(hashes)
         sources = {entry[0] for entry in entries if isinstance(entry, list)}
         superseded = [n for n in sources if len(set(self._hashes[n]) - present) <= _SPARE_PIECES]
@@ -96,16 +97,15 @@ class TranscriptWriter:
     def response(self, call_id: str, status: int, content_type: str, body: bytes) -> None:
         self._append(_Response(call_id, status, content_type, body))
 
-    def _entries(self, pieces: list[memoryview], hashes: Sequence[int]) -> list[bytes | list[int]]:
+    def _entries(self, pieces: list[memoryview], hashes: memoryview) -> list[bytes | list[int]]:
         entries: list[bytes | list[int]] = []
         at = 0
         while at < len(pieces):
             number, start = divmod(self._places.get(hashes[at], -1), _INDEXES)
-            source, end = self._hashes.get(number, ()), start
-            while end < len(source) and at < len(pieces) and source[end] == hashes[at]:
-                at, end = at + 1, end + 1
-            if end > start:
-                entries.append([number, start, end])
+            source = memoryview(self._hashes.get(number, b""))
+            if same := sum(itertools.takewhile(bool, map(eq, source[start:], hashes[at:]))):
+                entries.append([number, start, start + same])
+                at += same
             else:
                 entries.append(bytes(pieces[at]))
                 at += 1

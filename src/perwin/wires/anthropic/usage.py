@@ -1,5 +1,7 @@
 """What a Messages response says about its cost."""
 
+from functools import reduce
+from operator import add
 from typing import Any
 
 from msgspec.structs import replace
@@ -66,7 +68,7 @@ class MessagesTally(Tally):
             return
         parts = self._parts(usage)
         reading = self.reading
-        reading.usage = sum((part.usage for part in parts), Usage())
+        reading.usage = reduce(add, [part.usage for part in parts])
         one_piece = len(parts) == 1 and parts[0].billed and parts[0].model == self._model
         reading.parts = () if one_piece else tuple(parts)
         reading.service_tier = label(usage.get("service_tier"))
