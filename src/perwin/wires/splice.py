@@ -13,7 +13,8 @@ from stringzilla import contains
 from perwin.records.calls import Bounds, CacheMode
 from perwin.wires.base import BadRequest, Meter
 from perwin.wires.media import media_tokens
-from perwin.wires.values import MAX_COUNT, label, load
+from perwin.wires.repeats import open_object
+from perwin.wires.values import ELEMENTS, MAX_COUNT, MEMBERS, attempt, label, load
 
 Members = dict[str, Any]
 """A JSON object whose members are raw, but for those that an edit replaced."""
@@ -21,8 +22,6 @@ Members = dict[str, Any]
 OVERHEAD_TOKENS = 1024
 """Covers what a provider adds to any prompt: its chat template, and its instructions on tool use."""
 
-_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
-_ELEMENTS = msgspec.json.Decoder(list[Raw])
 _ESCAPES = re.compile(rb"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\u[dD][89a-fA-F]..")
 _MAX_MODEL_NAME = 200
 _LONG_ITEM = 1024
@@ -38,19 +37,16 @@ def raw(value: Any) -> bytes:
 
 def members(value: Any) -> Members:
     """One level of a JSON object. Empty for any other value, which is the provider's to refuse."""
-    return dict(value) if isinstance(value, dict) else _open(value, _MEMBERS) or {}
+    return dict(value) if isinstance(value, dict) else _open(value, MEMBERS) or {}
 
 
 def elements(value: Any) -> list[Any]:
     """One level of a JSON array, likewise."""
-    return list(value) if isinstance(value, list) else _open(value, _ELEMENTS) or []
+    return list(value) if isinstance(value, list) else _open(value, ELEMENTS) or []
 
 
 def _open(value: Any, decoder: msgspec.json.Decoder[Any]) -> Any:
-    try:
-        return decoder.decode(value) if isinstance(value, Raw) else None
-    except (ValueError, RecursionError):
-        return None
+    return attempt(decoder, value) if isinstance(value, Raw) else None
 
 
 def plain(value: Any) -> Any:
@@ -97,13 +93,13 @@ def without(value: Any, key: str, inside: tuple[str, ...]) -> Any:
     return value
 
 
-def _request_members(body: bytes) -> Members:
+def _open_request(body: bytes, arrays: tuple[str, ...]) -> tuple[Members, Callable[[], None]]:
     """An agent that truncates text can leave half a surrogate pair, which is mended if the body is edited."""
     try:
-        return _MEMBERS.decode(body)
+        return open_object(body, arrays)
     except msgspec.DecodeError:
         mended = _ESCAPES.sub(lambda escape: escape[1] or rb"\ufffd", body)
-        return _MEMBERS.decode(mended)
+        return open_object(mended, arrays)
 
 
 class SplicedRequest(ABC):
@@ -118,7 +114,7 @@ class SplicedRequest(ABC):
 
     def __init__(self, path: str, body: bytes) -> None:
         try:
-            self.fields: Members = _request_members(body)
+            self.fields, self._remember = _open_request(body, (self.conversation, "tools", "system"))
         except (ValueError, RecursionError) as error:
             raise BadRequest(f"The request body is not a JSON object that can be read: {error}") from None
         self.path = path
@@ -239,7 +235,8 @@ class SplicedRequest(ABC):
 
     def release(self, learning: bool = True) -> None:
         self._fingerprints = self.fingerprints() if learning else ()
-        self.fields = {}
+        self._remember()
+        self.fields, self._remember = {}, lambda: None
         self._body = self._pieces = self._extras = None
 
     def _split(self) -> Iterator[tuple[int, bytes, int | None]]:

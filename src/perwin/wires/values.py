@@ -1,10 +1,15 @@
 """Reading JSON that someone else wrote: any value may be missing, or of the wrong type."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Raw
 
+T = TypeVar("T")
+
+MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+ELEMENTS = msgspec.json.Decoder(list[Raw])
 MAX_COUNT = 10**9
 _MAX_LABEL = 200
 
@@ -21,6 +26,14 @@ def load(data: bytes | bytearray | str) -> Any:
         pass
     try:  # Models emit half a surrogate pair or broken UTF-8 now and then, which msgspec refuses.
         return json.loads(data if isinstance(data, str) else data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def attempt(decoder: msgspec.json.Decoder[T], data: bytes | memoryview | Raw) -> T | None:
+    """None for what is not JSON of the decoder's shape."""
+    try:
+        return decoder.decode(data)
     except (ValueError, RecursionError):
         return None
 
