@@ -17,6 +17,7 @@ from perwin.gateway.routing import DEFAULT_URLS, Policy, Upstream
 from perwin.gateway.server import Gateway
 from perwin.pricing.book import PriceBook
 
+HOST = "provider.test"
 KEY = "sk-real/canary+0123456789abcdef"
 MESSAGES, CHAT, RESPONSES = "/v1/messages", "/v1/chat/completions", "/v1/responses"
 GEMINI = "/v1beta/models/gemini-3.1-pro-preview:generateContent"
@@ -132,11 +133,12 @@ def policy(url, key=KEY, passthrough=False, rewrite=None, cache="shared", **more
 
 
 @contextmanager
-def running(budget=100.0, prices=None, record=None, spent=0.0, **limits):
+def running(budget=100.0, prices=None, record=None, spent=0.0, standing=None, **limits):
     """What it records is in `.entries`."""
     entries = []
     book = PriceBook(prices or {}, datetime(2027, 1, 2, tzinfo=UTC))
-    with Gateway(book, budget, record or entries.append, spent, Limits(**limits)).serving() as gateway:
+    gateway = Gateway(book, budget, record or entries.append, spent, Limits(**limits))
+    with gateway.serving(standing=standing):
         gateway.entries = entries
         yield gateway
 

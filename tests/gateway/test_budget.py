@@ -242,7 +242,7 @@ def test_a_trial_is_cut_only_when_the_lowered_limit_stopped_it(reply, asked, cut
         lease = gateway.open("t", policy(provider.url), None)
         call(lease, message(max_tokens=asked))
         assert provider.log[0].conversation.max_output <= min(asked, 10_000)
-        assert lease.out_of_budget == gateway.close(lease).cut_by_budget == cut
+        assert gateway.close(lease).cut_by_budget == lease.out_of_budget == cut
 
 
 def test_an_answer_as_long_as_the_lowered_limit_was_cut_whatever_the_server_says(provider):

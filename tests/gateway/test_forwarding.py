@@ -20,7 +20,9 @@ from gateway.rig import (
     call,
     message,
     policy,
+    receive,
     running,
+    send,
     until,
 )
 
@@ -46,13 +48,30 @@ def test_bytes_headers_and_query_survive_both_ways(gateway, lease, provider, tra
     assert kept.call_id == gateway.entries[-1].id
 
 
-def test_a_call_is_journalled_before_it_goes_and_before_its_client_sees_the_end(gateway, lease, provider):
-    at_provider = []
-    provider.behave = lambda peer: (at_provider.extend(gateway.entries), peer.reply(answer()))
-    call(lease)
-    assert [type(entry) for entry in at_provider] == [CallSent]
-    assert [type(entry) for entry in gateway.entries] == [CallSent, RateCard, Call]
-    assert gateway.spent_usd == gateway.entries[-1].cost_usd == pytest.approx((30 * 2 + 7 * 10) / 1e6)
+def slowly(entries):
+    def record(entry):
+        threading.Event().wait(0.05)
+        entries.append(entry)
+
+    return record
+
+
+def test_a_call_is_journalled_before_it_goes_and_recorded_before_the_next_one_does(provider):
+    entries, at_provider = [], []
+    provider.behave = lambda peer: (at_provider.append(list(map(type, entries))), peer.reply(answer()))
+    with running(record=slowly(entries)) as gateway:
+        lease = gateway.open("t", policy(provider.url), None)
+        call(lease), call(lease)
+        assert len(gateway.close(lease).calls) == 2
+        assert gateway.spent_usd == 2 * entries[-1].cost_usd == pytest.approx(2 * (30 * 2 + 7 * 10) / 1e6)
+    assert at_provider == [[CallSent], [CallSent, RateCard, Call, CallSent]]
+
+
+def test_a_proxy_writes_its_row_before_the_caller_has_the_end(provider):
+    entries = []
+    with running(record=slowly(entries), standing=policy(provider.url, passthrough=True)) as gateway:
+        receive(send(f"http://127.0.0.1:{gateway.port}{MESSAGES}", message()))
+        assert type(entries[-1]) is Call
 
 
 def test_a_stream_is_passed_on_as_it_arrives(lease, provider):

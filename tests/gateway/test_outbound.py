@@ -2,18 +2,13 @@
 
 import os
 import socket
-import ssl
-import subprocess
 import threading
 from contextlib import suppress
 
 import pytest
-from gateway.rig import KEY, RawProvider, call, policy, running
-from support.needs import need_program
+from gateway.rig import HOST, KEY, RawProvider, call, policy, running
 
 from perwin.records.errors import InputError
-
-HOST = "provider.test"
 
 
 @pytest.fixture(autouse=True)
@@ -24,23 +19,9 @@ def setenv(monkeypatch):
     return monkeypatch.setenv
 
 
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tls") / "provider.pem"
-    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -addext"
-    names = f"subjectAltName=DNS:{HOST},IP:127.0.0.1"
-    files = ["-out", path, "-keyout", path.with_suffix(".key")]
-    subprocess.run(
-        [need_program("openssl"), *command.split(), names, *files], check=True, capture_output=True
-    )
-    return path
-
-
 @pytest.fixture
-def secure(certificate):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, certificate.with_suffix(".key"))
-    with RawProvider(tls=context) as server:
+def secure(tls):
+    with RawProvider(tls=tls) as server:
         yield server
 
 
@@ -55,6 +36,8 @@ def tunnel_to(port):
         with suppress(OSError):
             while data := source.recv(65536):
                 sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
 
     def behave(peer):
         peer.close_connection = True
@@ -87,6 +70,62 @@ def test_https_is_tunnelled_through_the_proxy_which_never_sees_the_key(secure, c
     assert (connect.path, connect.headers["proxy-authorization"]) == (f"{HOST}:443", "Basic bWU6cHc=")
     assert KEY not in str(connect.headers)
     assert (request.headers["x-api-key"], request.headers["proxy-authorization"]) == (KEY, None)
+
+
+def test_a_proxy_may_itself_be_reached_over_tls(secure, tls, certificate, setenv):
+    setenv("SSL_CERT_FILE", str(certificate))
+    with RawProvider(tunnel_to(secure.server_port), tls) as proxy:
+        setenv("HTTPS_PROXY", proxy.url)
+        assert one_call(f"https://{HOST}")[0].status == 200
+    assert secure.seen[0].headers["host"] == HOST
+
+
+def test_a_certificate_for_another_host_gets_no_key(secure, certificate, provider, setenv):
+    provider.behave = tunnel_to(secure.server_port)
+    setenv("SSL_CERT_FILE", str(certificate))
+    setenv("HTTPS_PROXY", provider.url)
+    response, [row] = one_call("https://other.test")
+    assert (response.status, secure.seen, row.cost_usd) == (502, [], 0)
+
+
+def test_a_connection_that_fails_says_how_and_costs_nothing(setenv):
+    def fault(url):
+        [row] = one_call(url)[1]
+        assert (row.settled, row.cost_usd) == (True, 0)
+        return row.error
+
+    assert fault(f"https://{'a' * 64}.test") == "host not found"  # No resolver is asked for so long a name.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+
+        def babble():
+            with listener.accept()[0] as peer:
+                peer.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+                peer.makefile("rb").read()
+
+        threading.Thread(target=babble, daemon=True).start()
+        assert fault(f"https://127.0.0.1:{port}") == "TLS handshake failed"
+        with running(connect_seconds=0.2) as gateway:
+            lease = gateway.open("t", policy(f"https://127.0.0.1:{port}"), None)
+            assert b"could not connect" in call(lease).body
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        setenv("HTTPS_PROXY", f"127.0.0.1:{deaf.getsockname()[1]}")
+        assert fault(f"https://{HOST}") == "outbound proxy unreachable"
+
+
+@pytest.mark.parametrize("after", [b"", b"junk"])
+def test_a_tunnel_that_closes_at_once_costs_nothing(provider, setenv, after):
+    def behave(peer):
+        peer.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" + after)
+        peer.connection.shutdown(socket.SHUT_RDWR)
+
+    provider.behave = behave
+    setenv("HTTPS_PROXY", provider.url)
+    with running() as gateway:
+        lease = gateway.open("t", policy(f"https://{HOST}"), None)
+        assert {call(lease).status for _ in range(100)} == {502}
+    assert (gateway.spent_usd, gateway.fault) == (0, None)
 
 
 def test_a_proxy_that_says_no_costs_nothing_and_its_login_stays_private(provider, setenv):

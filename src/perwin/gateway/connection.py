@@ -35,6 +35,8 @@ class Connection(asyncio.Protocol):
         return not self._transport.is_closing()
 
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        if not self.open:
+            raise ConnectionResetError
         secured = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
         self._transport = cast(asyncio.Transport, secured)
 
@@ -88,6 +90,10 @@ class Connection(asyncio.Protocol):
             time.sleep(_PAUSE_SECONDS)
         self.heard = time.monotonic()
         return None
+
+    def eof_received(self) -> None:
+        if self._incoming is None:  # Over TLS it would look open until the other end confirms.
+            self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._incoming:

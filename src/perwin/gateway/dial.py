@@ -6,7 +6,6 @@ import socket
 import ssl
 import urllib.request
 from base64 import b64encode
-from contextlib import ExitStack
 
 import aiohappyeyeballs
 from yarl import URL
@@ -54,16 +53,13 @@ class Way:
             raise Failure("could not connect") from None
 
     async def _dial(self) -> Connection:
-        first = self._proxy or self._url
-        connection = await self._connect(first)
-        with ExitStack() as unless_ready:
-            unless_ready.callback(connection.close)
-            if first.scheme == "https":
-                await connection.start_tls(self._trust, _name(first))
-            if self._tunnels:
+        connection = await self._connect(self._proxy or self._url)
+        if self._tunnels:
+            try:
                 await self._tunnel(connection)
-                await connection.start_tls(self._trust, _name(self._url))
-            unless_ready.pop_all()
+            except BaseException:
+                connection.close()
+                raise
         return connection
 
     async def _connect(self, url: URL) -> Connection:
@@ -79,7 +75,11 @@ class Way:
             if isinstance(error, socket.gaierror | UnicodeError):
                 raise Failure("host not found") from None
             raise
-        return (await loop.create_connection(lambda: Connection(self._limits), sock=opened))[1]
+        trust, name = (self._trust, _name(url)) if url.scheme == "https" else (None, None)
+        _, connection = await loop.create_connection(
+            lambda: Connection(self._limits), sock=opened, ssl=trust, server_hostname=name
+        )
+        return connection
 
     async def _tunnel(self, connection: Connection) -> None:
         place = f"{self._url.host_subcomponent}:{self._url.port}"
@@ -90,6 +90,7 @@ class Way:
             connection.release()
         if answer.status != 200:
             raise Failure(f"outbound proxy answered {answer.status}")
+        await connection.start_tls(self._trust, _name(self._url))
 
 
 def trusted() -> ssl.SSLContext:

@@ -148,6 +148,10 @@ class Flight:
             )
             try:
                 await self._run(relay, ticket.path, request.meter)
+                # A trial's calls are read only through this loop, which records this one before it turns.
+                # A proxy's log can be read by the caller as soon as it has its answer.
+                if self.lease.trial_id is not None:
+                    await relay.hurry()
             except asyncio.CancelledError:
                 relay.give_up()
                 raise

@@ -153,10 +153,14 @@ class Incoming:
             own = {"br": BrotliDecompressor, "zstd": ZSTDDecompressor}.get(self.encoding or "")
             bare = self.encoding == "deflate" and data[0] & 0xF != 8  # Some servers omit zlib's header.
             self._decoder = own() if own else ZLibDecompressor(self.encoding, bare)
+        plain, room = bytearray(), self._most_bytes - self._size + 1
         try:
-            return self._decoder.decompress_sync(data, self._most_bytes - self._size + 1)
+            while len(plain) < room and (data or self._decoder.data_available):
+                plain += self._decoder.decompress_sync(data, room - len(plain))
+                data = b""
         except Exception:
             raise Failure(_CORRUPT) from None
+        return bytes(plain)
 
     async def _change(self) -> None:
         if self._error:

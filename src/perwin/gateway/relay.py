@@ -18,6 +18,8 @@ from perwin.wires.errors import error_body
 
 _NOT_RETURNED = HOP_HEADERS | {"content-encoding", "alt-svc", "proxy-authenticate"}
 _REDIRECTS = (301, 302, 303, 307, 308)
+_BATCH_BYTES = 256_000
+"""The meter is far quicker on many events at once than on each alone."""
 
 
 def error_response(dialect: Provider, status: int, message: str, retry: bool = False) -> web.Response:
@@ -30,7 +32,7 @@ def error_response(dialect: Provider, status: int, message: str, retry: bool = F
 
 
 class Relay:
-    """`run`, then `reading`, then `finish`: the client sees the end only once the call is on record."""
+    """`run`, then `reading`, then `finish`. The client sees the end at `finish`, or before at `hurry`."""
 
     def __init__(
         self, client: web.BaseRequest, upstream: Upstream, upload: Upload, limits: Limits, keep: bool = False
@@ -50,6 +52,7 @@ class Relay:
         self._meter: Meter | None = None
         self._response: web.StreamResponse | None = None
         self._chunked = False
+        self._unmetered = bytearray()
         self._last = b""
 
     async def run(
@@ -74,8 +77,14 @@ class Relay:
         except Failure as failure:
             self._failure = str(failure)
 
+    async def hurry(self) -> None:
+        """End the response now, unless it failed or the meter may still owe the client some of it."""
+        if not (self._failure or self._withholds):
+            await self._end()
+
     def reading(self) -> Reading:
         if self._meter:
+            self._catch_up(self._meter)
             owed, reading = self._meter.finish()
             self._last += owed
         elif self._upload.begun and self.status not in _REDIRECTS:
@@ -99,13 +108,22 @@ class Relay:
             message = f"The call to {self._upstream.host} failed: {self._failure}."
             return error_response(dialect, status, message, retry=True)
         if not self._failure:
-            with suppress(ConnectionError):
-                await self._response.write_eof(self._last)
+            await self._end()
         elif self._client.transport:
             self._pass(self._last)
             # With no final chunk, the client too can tell that the response was cut.
             self._client.transport.close()
         return self._response
+
+    @property
+    def _withholds(self) -> bool:
+        return self._meter is not None and self._meter.withholds
+
+    async def _end(self) -> None:
+        if self._response is not None:
+            last, self._last = self._last, b""
+            with suppress(ConnectionError):
+                await self._response.write_eof(last)
 
     async def _stream(self, got: Incoming) -> None:
         if got.encoding is None:
@@ -116,7 +134,7 @@ class Relay:
             if name.lower() not in _NOT_RETURNED and (name + value).isprintable() and mask.text(name) == name:
                 response.headers.add(name, mask.text(value))
         length = got.fields.get("content-length")
-        if length and got.encoding == "identity" and not (self._meter and self._meter.withholds):
+        if length and got.encoding == "identity" and not self._withholds:
             response.content_length = int(length)
         self._response = response
         if self._client.transport:
@@ -143,7 +161,18 @@ class Relay:
         """Returns what the client is to get."""
         if self._keep or self.status == 400:
             self.kept += chunk
-        return self._meter.feed(chunk) if self._meter else chunk
+        if self._meter:
+            if self._meter.withholds:
+                return self._meter.feed(chunk)
+            self._unmetered += chunk
+            if len(self._unmetered) > _BATCH_BYTES:
+                self._catch_up(self._meter)
+        return chunk
+
+    def _catch_up(self, meter: Meter) -> None:
+        if self._unmetered:
+            meter.feed(bytes(self._unmetered))
+            self._unmetered.clear()
 
     def _pass(self, chunk: bytes) -> None:
         """Straight to the socket, since the response's own `write` can be called only from a task."""

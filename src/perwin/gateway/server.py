@@ -169,6 +169,8 @@ class Gateway:
         return lease.traffic()
 
     async def _handle(self, client: web.BaseRequest) -> web.StreamResponse:
+        if not client.transport:  # It hung up before there was a flight to tell.
+            return web.Response()
         kind, name, path = split_path(client.rel_url.raw_path)
         found = route(client.method, path, client.headers)
         try:
@@ -177,8 +179,6 @@ class Gateway:
             return error_response(found.dialect, refusal.status or 403, str(refusal))
         flights = self._services.flights
         flight = flights[client.protocol] = Flight(self._services, lease, run_id, found, client)
-        if not client.transport:
-            flight.abandon(0)
         try:
             return await flight.answer()
         finally:
