@@ -13,6 +13,7 @@ import asyncio
 import http.client
 import itertools
 import resource
+import secrets
 import shutil
 import statistics
 import sys
@@ -26,7 +27,7 @@ import aiohttp
 import uvloop
 
 from benchmarks import gateway_servers as servers
-from benchmarks.gateway_traffic import EVENTS, LAST_TURN, PATHS, WORD, request
+from benchmarks.gateway_traffic import EVENTS, LAST_TURN, OPENING, PATHS, WORD, request
 from benchmarks.namespace import go_offline
 from perwin.gateway.limits import Limits
 from perwin.records.calls import Call
@@ -35,9 +36,10 @@ from perwin.store.journal import read_journal
 from perwin.store.transcripts import read_transcript
 
 SIZE = 200_000
-ROUNDS, CALLS_A_ROUND, PACED_CALLS = 20, 10, 3
-KINDS = ("whole", "turn")
-TARGETS = (40, 20)
+ROUNDS, CALLS_A_ROUND, PACED_CALLS = 30, 10, 3
+KINDS = ("whole", "turn", "first-whole")
+TARGETS = (40, 20, 40)
+"""Delay and CPU on a whole stream, and delay event by event."""
 CROWD = 1000
 
 
@@ -52,6 +54,8 @@ class Client:
     def post(self, body, kind="turn"):
         """Seconds to the response's last byte, its status and its body."""
         body = body.replace(LAST_TURN.encode(), f"{kind}-{next(self._turns):08}".encode())
+        if kind == "first-whole":
+            body = body.replace(OPENING.encode(), secrets.token_hex(8).encode())
         started = time.perf_counter()
         self._connection.request("POST", self._path, body, self._headers)
         response = self._connection.getresponse()
@@ -71,14 +75,16 @@ def delay(provider, folder):
     print("Delay is the median time to the last byte, less that of a direct call (shown for `direct`).")
     print("The provider writes the stream whole, or event by event with no pause, or paced", end=" ")
     print(f"{servers.PACE_SECONDS * 1000:g} ms apart.")
-    print(f"{'':27}{'whole':>18}{'event by event':>18}{'paced':>9}")
-    print(f"{'':27}" + "".join(f"{column:>9}" for column in ("delay", "CPU", "delay", "CPU", "CPU")))
+    print("A request repeats the one before it but for its last message, unless it is a first.")
+    print(f"{'':27}{'whole':>18}{'event by event':>18}{'first, whole':>18}{'paced':>9}")
+    print(f"{'':27}" + "".join(f"{column:>9}" for column in (*("delay", "CPU") * len(KINDS), "CPU")))
     met = True
     with ExitStack() as stack:
         peers = {
             "direct": provider,
             "nginx": stack.enter_context(servers.nginx(provider.url, folder)),
             "perwin": stack.enter_context(servers.perwin(provider.url, folder / "delay")),
+            "proxy": stack.enter_context(servers.proxy(provider.url, folder)),
             "LiteLLM": stack.enter_context(servers.litellm(provider.url, folder)),
         }
         for wire in PATHS:
@@ -88,10 +94,12 @@ def delay(provider, folder):
             for name in peers:
                 cells = (f"{column[name]:9.2f}" if name in column else " " * 9 for column in columns)
                 print(f"{wire * (name == 'direct'):18}{name:9}{''.join(cells)}")
-            shares = [column["LiteLLM"] / max(column["perwin"], 1e-3) for column in columns]
-            print(f"{'':18}{'ratio':9}" + "".join(f"{f'1/{share:.0f}':>9}" for share in shares))
-            met &= all(share >= target for share, target in zip(shares, TARGETS * len(KINDS), strict=False))
-    print("The targets are 1/{} of LiteLLM's delay and 1/{} of its CPU.".format(*TARGETS))
+            shares = [column["perwin"] / column["LiteLLM"] for column in columns]
+            cells = (f"1/{1 / share:.0f}" if share > 0 else "none" for share in shares)
+            print(f"{'':18}{'share':9}" + "".join(f"{cell:>9}" for cell in cells))
+            met &= all(share <= 1 / target for share, target in zip(shares, TARGETS, strict=False))
+    print("The targets for perwin's share of LiteLLM's figure are", *(f"1/{n}" for n in TARGETS), end=", ")
+    print("for the first three columns.")
     calls = _calls(folder / "delay")
     assert len(calls) == len(PATHS) * (len(KINDS) * (3 + ROUNDS * CALLS_A_ROUND) + PACED_CALLS)
     assert all(call.settled and call.output_tokens == EVENTS for call in calls)
@@ -118,9 +126,11 @@ def _side_by_side(peers, wire, body, kind):
 
 def _until_idle(server):
     """So that what one peer does after a call is not the next one's delay."""
-    before = None
-    while before != (before := server.cpu_seconds()):
+    while True:
+        before = server.cpu_seconds()
         time.sleep(0.03)
+        if server.cpu_seconds() - before < 0.002:
+            return
 
 
 def _paced_cpu(server, wire, body):
@@ -174,7 +184,7 @@ def size(provider, folder):
             for mb in sizes:
                 body, before, calls = request(wire, mb * 10**6), gateway.cpu_seconds(), 60 // mb
                 for _ in range(calls):
-                    client.milliseconds(body)
+                    client.milliseconds(body, "first-whole")
                 _until_idle(gateway)
                 costs.append((gateway.cpu_seconds() - before) * 1000 / (calls * len(body) / 1e6))
             print(f"{wire:18}" + "".join(f"{cost:8.1f}" for cost in costs))

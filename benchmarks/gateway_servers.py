@@ -32,7 +32,9 @@ class Server:
     leases: list = field(default_factory=list)
 
     def cpu_seconds(self):
-        return sum(sum(p.cpu_times()[:2]) for p in [self.process, *self.process.children(recursive=True)])
+        """From each process's CPU clock, since /proc counts in hundredths of a second."""
+        family = [self.process, *self.process.children(recursive=True)]
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in family)
 
     def peak_mb(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -72,6 +74,14 @@ def perwin(upstream, folder, trials=1):
         server.url, server.key = server.leases[0]
         yield server
         server.process.communicate()
+
+
+def proxy(upstream, folder):
+    """The command, with a budget. It writes each row before the caller has the end of its answer."""
+    upstreams = [f"--upstream={name}={upstream}" for name in ("anthropic", "openai", "gemini")]
+    options = ["--port", 9003, "--log", folder / "usage.jsonl", "--budget", 1e6, *upstreams]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return _started([sys.executable, "-m", "perwin", "proxy", *options], 9003, **quiet)
 
 
 def nginx(upstream, folder):

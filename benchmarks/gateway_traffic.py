@@ -20,6 +20,9 @@ PATHS = {
 LAST_TURN = "turn-00000000"
 """Stands in a request's last message, to be replaced so that no two requests are the same."""
 
+OPENING = "open-00000000"
+"""Leads its tools, system prompt and conversation. Replaced, it makes a request that shares no start."""
+
 _WORDS = [
     "def",
     "return",
@@ -50,8 +53,10 @@ def request(wire, size):
 
     schema = {"type": "object", "properties": {"command": {"type": "string"}}}
     tools = [{"name": f"tool{n}", "description": text(3300)} for n in range(12)]
-    system = text(20_000)
-    turns = [("assistant" if n % 2 else "user", text(2000)) for n in range((size - 62_000) // 4100 * 2)]
+    tools[0]["description"] = OPENING + tools[0]["description"]
+    system = OPENING + text(20_000)
+    turns = [("assistant" if n % 2 else "user", text(2000)) for n in range(-((59_000 - size) // 3880) * 2)]
+    turns[0] = ("user", OPENING + turns[0][1])
     turns.append(("user", LAST_TURN))
     shared = {"model": MODELS[wire], "stream": True}
     if wire == "anthropic":
