@@ -116,6 +116,39 @@ def test_claude_code_on_opus_uses_most_of_two_dollars(lab):
     assert {trial["outcome"] for trial in summary["trials"]} == {"passed", "aborted"}
 
 
+def local_server(name, obeys):
+    """It reads from its cache unless it `obeys` llama.cpp's switch."""
+
+    def behave(peer):
+        peer.version_string = lambda: name
+        off = obeys and peer.body and json.loads(peer.body).get("cache_prompt") is False
+        usage = {"prompt_tokens": 90, "completion_tokens": 3, "cached_tokens": 0 if off else 50}
+        peer.reply(json.dumps({"choices": [{"finish_reason": "stop"}], "usage": usage}).encode())
+
+    return behave
+
+
+@pytest.mark.parametrize("obeys", [True, False])
+def test_llama_cpp_has_its_cache_disabled_and_a_hit_all_the_same_is_reported(lab, provider, obeys):
+    provider.behave = local_server("llama.cpp", obeys)
+    calls = [{"path": "/v1/chat/completions", "body": {"model": "smol", "messages": []}}]
+    only = posts(lab, calls, upstreams={"openai": provider.url}, rewrite={"*": "smol"})
+    lab.spec(arms={"only": only}, cache="disabled")
+    said = " ".join(lab.json("run")["statement"])
+
+    assert [call["cache_read_input_tokens"] for call in lab.calls()] == [0 if obeys else 50]
+    assert ("was switched off" in said, "1 call read from a cache" in said) == (obeys, not obeys)
+    assert ("was to be off" in lab.perwin("report", lab.folder).stdout) != obeys
+
+
+def test_another_local_server_is_refused_a_disabled_cache_before_any_call(lab, provider):
+    provider.behave = local_server("other", obeys=False)
+    only = posts(lab, [], upstreams={"openai": provider.url}, rewrite={"*": "smol"})
+    lab.spec(arms={"only": only}, cache="disabled")
+    assert "cache: isolated" in lab.perwin("run", status=2).stderr
+    assert [seen.method for seen in provider.seen] == ["GET"]
+
+
 @pytest.mark.parametrize("cache", ["isolated", "shared"])
 def test_only_a_shared_cache_lets_a_trial_start_warm_on_any_wire(lab, cache):
     rules, user = "Mind the tests. " * 2000, {"role": "user", "content": "Go"}

@@ -1,8 +1,10 @@
 """Which host each arm's calls go to, and with which real key."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from perwin.agents.base import Agent
+from perwin.experiment.llama import is_llama_cpp
 from perwin.gateway.routing import DEFAULT_URLS, KEY_VARIABLES, Policy, Upstream
 from perwin.records.calls import Provider
 from perwin.spec.model import Arm, Spec
@@ -11,10 +13,13 @@ _SHORTEST_SECRET = 8
 
 
 def policy_for(spec: Spec, arm: Arm, agent: Agent, environ: Mapping[str, str]) -> Policy:
+    upstreams = {p: _upstream(p, arm, agent, environ) for p in KEY_VARIABLES}
+    if spec.cache == "disabled" and "openai" in arm.upstreams and is_llama_cpp(upstreams["openai"]):
+        upstreams["openai"] = replace(upstreams["openai"], llama_cpp=True)
     return Policy(
         passthrough=agent.passthrough,
         rewrite=arm.rewrite,
-        upstreams={p: _upstream(p, arm, agent, environ) for p in KEY_VARIABLES},
+        upstreams=upstreams,
         cache=spec.cache,
         refusal_status=agent.refusal_status,
     )

@@ -24,8 +24,9 @@ def named_cards(spec: Spec, name: str, agent: Agent, policy: Policy, prices: Pri
     if agent.api_model:
         models.setdefault(policy.resolve(agent.api_model), "model")
     upstreams = {p: u for p, u in policy.upstreams.items() if agent.provider in (None, p)}
+    any_model = agent.provider == "anthropic" or any(upstream.llama_cpp for upstream in upstreams.values())
     for model, key in models.items():
-        if spec.cache == "disabled" and agent.provider != "anthropic" and not can_disable_cache(model):
+        if spec.cache == "disabled" and not (any_model or can_disable_cache(model)):
             raise spec.problem("cache", str(no_off_switch(model)))
         refusals = []
         for upstream in upstreams.values():

@@ -171,7 +171,7 @@ class Flight:
 
     def _edit(self, wire: Wire, body: bytes) -> tuple[Request, Ticket]:
         request, role = self._rewritten(wire, body)
-        request.set_cache(self.lease.policy.cache, self.lease.nonce)
+        request.set_cache(self.lease.policy.cache, self.lease.nonce, self._upstream.llama_cpp)
         return request, Ticket(
             lease=self.lease,
             run_id=self._run_id,

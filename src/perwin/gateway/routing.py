@@ -34,6 +34,8 @@ def is_loopback(host: str) -> bool:
 class Upstream:
     url: str
     key: str | None = field(repr=False)
+    llama_cpp: bool = False
+    """Known to be llama.cpp, on the OpenAI wires. Found out only when its cache is to be disabled."""
 
     def __post_init__(self) -> None:
         try:

@@ -75,7 +75,10 @@ def _money(receipt: Receipt) -> Iterator[str]:
 
 def _conditions(receipt: Receipt) -> Iterator[str]:
     plan = receipt.run.plan
-    yield _CACHE[plan.cache]
+    if plan.cache == "disabled" and (hits := sum(row.cache_hits for row in receipt.trials)):
+        yield f"Prompt caching was to be off, yet {counted(hits, 'call')} read from a cache."
+    else:
+        yield _CACHE[plan.cache]
     if warm := sum(row.started_warm for row in receipt.trials):
         yield f"{counted(warm, 'trial')} started warm: the first call read from a cache."
     if plan.sandbox == "none":

@@ -22,6 +22,11 @@ class TrialRow(Struct, kw_only=True, forbid_unknown_fields=True):
     superseded: bool = False
     """It was aborted, and run again later. The statistics see only the last attempt."""
 
+    @property
+    def cache_hits(self) -> int:
+        """How many of its calls read from a cache."""
+        return sum(bool(call.cache_read_input_tokens) for call in self.calls)
+
 
 class ArmTotals(Struct, kw_only=True, forbid_unknown_fields=True):
     """An arm over all its trials, the excluded ones too."""

@@ -51,9 +51,11 @@ def footnotes(receipt: Receipt) -> Iterator[str]:
     unsettled: Counter[str] = Counter()
     warm: Counter[str] = Counter()
     free: Counter[str] = Counter()
+    hits: Counter[str] = Counter()
     for row in receipt.trials:
         arm = row.observation.arm
         warm[arm] += row.started_warm
+        hits[arm] += row.cache_hits
         unsettled[arm] += sum(not call.settled for call in row.calls)
         free[arm] += sum(call.free for call in row.calls)
     degraded = Counter({arm: totals.degraded_trials for arm, totals in receipt.arms.items()})
@@ -70,7 +72,9 @@ def footnotes(receipt: Receipt) -> Iterator[str]:
             f"Dollars for {listed(imputed)} are imputed at list price (own login), "
             "and calls made around the gateway cannot be seen."
         )
-    if plan.cache == "disabled":
+    if plan.cache == "disabled" and +hits:
+        yield f"Caching was to be off, yet {_by_arm(hits, 'call')} read from a cache, which lowers the cost."
+    elif plan.cache == "disabled":
         yield "Caching was switched off, so costs are higher than in everyday use and may rank differently."
     if len({totals.efforts for totals in receipt.arms.values() if totals.calls}) > 1:
         efforts = (f"{arm} {'/'.join(totals.efforts) or 'unset'}" for arm, totals in receipt.arms.items())

@@ -175,9 +175,11 @@ class SplicedRequest(ABC):
             self.put("model", model)
             self.model = model
 
-    def set_cache(self, mode: CacheMode, nonce: str) -> None:
+    def set_cache(self, mode: CacheMode, nonce: str, llama_cpp: bool = False) -> None:
         if mode == "isolated":
             self.isolate(f"[{nonce}]\n")
+        elif mode == "disabled" and llama_cpp:
+            self.put("cache_prompt", False)
         elif mode == "disabled":
             self.disable_cache()
 
@@ -275,5 +277,5 @@ def whole_number(value: Any, name: str) -> int | None:
 def no_off_switch(model: str | None) -> BadRequest:
     return BadRequest(
         f"`cache: disabled` cannot be honoured for {model}: its provider has no way to switch caching off. "
-        "Use `cache: isolated`."
+        "Use `cache: isolated`. (llama.cpp has a way, if it is running on this machine when the run starts.)"
     )
