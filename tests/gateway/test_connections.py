@@ -97,7 +97,9 @@ def test_every_framing_is_read_and_only_a_clean_connection_is_used_again(lease, 
     data, close, reused = FRAMINGS[name]
     ports = []
     provider.behave = writing(data, close, ports=ports)
-    for response in (call(lease), call(lease)):
+    for _ in range(2):
+        response = call(lease)
+        threading.Event().wait(0.1)  # A connection rests before it is used again.
         assert (response.status, response.body, response.whole) == (200, BODY, True)
         assert response.headers["link"] is None
     assert [(row.output_tokens, row.settled) for row in gateway.close(lease).calls] == [(7, True)] * 2
@@ -165,6 +167,21 @@ def test_a_connection_that_the_provider_gave_up_while_idle_is_not_used(lease, ga
     answered.set()
     assert closed.wait(60)
     assert call(lease).body == answer()
+
+
+def test_a_provider_that_closes_after_each_response_unannounced_loses_no_call(
+    lease, gateway, provider, monkeypatch
+):
+    monkeypatch.setattr("perwin.gateway.connection._REST_SECONDS", 10)  # Whatever the machine's pauses.
+
+    def behave(peer):
+        peer.reply(answer())
+        threading.Event().wait(0.005)
+        peer.close_connection = True
+
+    provider.behave = behave
+    assert {call(lease).status for _ in range(20)} == {200}
+    assert all(row.settled for row in gateway.close(lease).calls)
 
 
 def test_a_request_with_no_body_may_get_an_answer_with_none(lease, provider):

@@ -1,5 +1,6 @@
 """Providers that break and clients that leave: each call is recorded once, as what it was."""
 
+import asyncio
 import gzip
 import json
 import socket
@@ -24,7 +25,9 @@ from gateway.rig import (
     event,
     message,
     policy,
+    receive,
     running,
+    send,
     until,
 )
 from hypothesis import given
@@ -236,3 +239,12 @@ def test_a_client_that_does_not_read_does_not_keep_its_call_in_flight(gateway, l
     connection = begin(lease)
     until(lambda: gateway.spent_usd)
     assert connection.getresponse().read() == answer("x" * 20_000_000)
+
+
+def test_a_refused_client_that_never_sends_its_body_leaves_no_task_behind():
+    with running() as gateway:
+        with socket.create_connection(("127.0.0.1", gateway.port), timeout=60) as client:
+            client.sendall(b"POST /t/none/v1/messages HTTP/1.1\r\nhost: x\r\ncontent-length: 9\r\n\r\n")
+            assert client.recv(1000).startswith(b"HTTP/1.1 401")
+        receive(send(f"http://127.0.0.1:{gateway.port}/"))
+    assert not asyncio.all_tasks(gateway._loop)

@@ -9,6 +9,7 @@ from typing import cast
 from perwin.gateway.incoming import Failure, Incoming
 from perwin.gateway.limits import Limits
 
+_REST_SECONDS = 0.02
 _BURST_READS = 3
 _BURST_GAP_SECONDS = 0.0001
 _BURST_READ_BYTES = 32_000
@@ -29,16 +30,31 @@ class Connection(asyncio.Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._gone: Callable[[Connection], object] | None = None
         self._quick_reads = 0
+        self._carried: str | None = None
+        """The content type of the last response."""
+        self._outlived: str | None = None
+        """That of the one before it."""
 
     @property
     def open(self) -> bool:
         return not self._transport.is_closing()
 
+    @property
+    def ready(self) -> bool:
+        """Whether it can be trusted with another call.
+
+        Some servers close just after a response or just after a stream, unannounced, and a call that is
+        sent meanwhile counts at its ceiling. So a connection rests, until it has outlived such a response.
+        """
+        return self.open and (
+            self._carried == self._outlived or time.monotonic() - self.heard > _REST_SECONDS
+        )
+
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
         if not self.open:
             raise ConnectionResetError
         secured = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
-        self._transport = cast(asyncio.Transport, secured)
+        self._transport, self._carried = cast(asyncio.Transport, secured), None
 
     def request(self, method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> Incoming:
         """Raises Failure if nothing was sent."""
@@ -62,6 +78,7 @@ class Connection(asyncio.Protocol):
         self._stop_timer()
         if incoming is None:
             return False
+        self._outlived, self._carried = self._carried, incoming.fields.get("content-type", "")
         incoming.close()
         return incoming.reusable and self.open and not self._transport.get_write_buffer_size()
 

@@ -56,8 +56,9 @@ class Outbound:
     async def connect(self, upstream: Upstream) -> Connection:
         """The one that was used last, or a new one. Raises Failure."""
         idle = self._idle[upstream.url]
-        while idle:
-            if (connection := idle.popitem()[0]).open:
+        for connection in reversed(idle):
+            if connection.ready:
+                del idle[connection]
                 return connection
         return await self.way_to(upstream).dial()
 

@@ -127,6 +127,7 @@ class Gateway:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _start(self, port: int, standing: Policy | None, opened: AsyncExitStack) -> None:
+        opened.push_async_callback(_end_other_tasks)
         outbound = Outbound(self._limits)
         opened.push_async_callback(outbound.close)
         scribe = Scribe(self._limits.transcript_backlog_bytes, self._ledger.fail)
@@ -187,6 +188,14 @@ class Gateway:
     def _hung_up(self, connection: web.RequestHandler) -> None:
         if flight := self._services.flights.get(connection):
             flight.abandon(self._limits.drain_seconds)
+
+
+async def _end_other_tasks() -> None:
+    """aiohttp goes on waiting for the body of a refused request, even when its client has gone."""
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
 
 
 async def _abandon(flights: list[Flight], drain_seconds: float) -> None:
