@@ -106,7 +106,9 @@ def wire_of(shape):
 
 
 def parsed(shape, **changes):
-    return wire_of(shape).parse(SHAPES[shape][0], json.dumps(body_of(shape, **changes)).encode())
+    return wire_of(shape).parse(
+        SHAPES[shape][0], json.dumps(body_of(shape, **changes), separators=(",", ":")).encode()
+    )
 
 
 def sent(request):

@@ -5,11 +5,13 @@ import urllib.request
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import Raw
 from support.wire_cases import read
 from support.wire_requests import BILLING, IDENTITY, MARKER, RULES, SHAPES, body_of, parsed, sent, wire_of
 
 from perwin.demo.provider.server import ScriptedProvider
 from perwin.wires.base import BadRequest
+from perwin.wires.splice import edit_first
 
 MARK = "[nonce]\n"
 
@@ -193,3 +195,18 @@ def test_no_value_in_any_place_raises_anything_but_bad_request(shape, mode, valu
         request.limit_output(2000)
         assert sent(request).keys() >= body.keys()
         request.release()
+
+
+@given(
+    st.lists(
+        st.sampled_from([{}, {"a": [{}, {}]}, {"a": "},{" * 9}, {"take": 1}, {"b": "x" * 99}, 7, [{}, {}]])
+    ),
+    st.sampled_from([(",", ":"), (", ", ": ")]),
+)
+def test_the_first_element_that_fits_is_edited_wherever_it_stands(items, separators):
+    edited = edit_first(Raw(json.dumps(items, separators=separators)), lambda item: item.pop("take", None))
+    if {"take": 1} in items:
+        items[items.index({"take": 1})] = {}
+        assert json.loads(bytes(edited)) == items
+    else:
+        assert edited is None

@@ -210,7 +210,7 @@ class Flight:
         reading = relay.reading()
         if reading.error:
             reading.error = self._mask().text(reading.error)
-        if relay.status == 400 and _BLAMES_THE_LIMIT.search(relay.kept):
+        if relay.status == 400 and _BLAMES_THE_LIMIT.search(b"".join(relay.kept)):
             reading.cut = True
         self._services.ledger.settle(ticket, relay.status, reading)
         return reading
@@ -220,10 +220,10 @@ class Flight:
             self._services.ledger.forecast.learn(request, reading)
         if transcript := self.lease.transcript:
             status, mask = relay.status, self._mask(relay.status)
-            content_type, body = mask.text(relay.content_type), relay.kept
+            content_type, body = mask.text(relay.content_type), b"".join(relay.kept)
             self._services.scribe.write(
                 len(body),
-                lambda: transcript.response(ticket.id, status, content_type, mask.whole(bytes(body))),
+                lambda: transcript.response(ticket.id, status, content_type, mask.whole(body)),
             )
 
     def _mask(self, status: int = 200) -> Mask:

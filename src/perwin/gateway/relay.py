@@ -39,7 +39,7 @@ class Relay:
     ) -> None:
         self.status = 0
         self.content_type = ""
-        self.kept = bytearray()
+        self.kept: list[bytes] = []
         """The response, if `keep` or if it says what was wrong with the request."""
         self._failure: str | None = None
         self._begun = time.monotonic()
@@ -52,7 +52,8 @@ class Relay:
         self._meter: Meter | None = None
         self._response: web.StreamResponse | None = None
         self._chunked = False
-        self._unmetered = bytearray()
+        self._unmetered: list[bytes] = []
+        self._unmetered_bytes = 0
         self._last = b""
 
     async def run(
@@ -160,19 +161,20 @@ class Relay:
     def _read(self, chunk: bytes) -> bytes:
         """Returns what the client is to get."""
         if self._keep or self.status == 400:
-            self.kept += chunk
+            self.kept.append(chunk)
         if self._meter:
             if self._meter.withholds:
                 return self._meter.feed(chunk)
-            self._unmetered += chunk
-            if len(self._unmetered) > _BATCH_BYTES:
+            self._unmetered.append(chunk)
+            self._unmetered_bytes += len(chunk)
+            if self._unmetered_bytes > _BATCH_BYTES:
                 self._catch_up(self._meter)
         return chunk
 
     def _catch_up(self, meter: Meter) -> None:
         if self._unmetered:
-            meter.feed(bytes(self._unmetered))
-            self._unmetered.clear()
+            meter.feed(b"".join(self._unmetered))
+            self._unmetered, self._unmetered_bytes = [], 0
 
     def _pass(self, chunk: bytes) -> None:
         """Straight to the socket, since the response's own `write` can be called only from a task."""

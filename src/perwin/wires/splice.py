@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Raw
-from stringzilla import contains
+from stringzilla import contains, find
 
 from perwin.records.calls import Bounds, CacheMode
 from perwin.wires.base import BadRequest, Meter
@@ -25,6 +25,7 @@ OVERHEAD_TOKENS = 1024
 _ESCAPES = re.compile(rb"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\u[dD][89a-fA-F]..")
 _MAX_MODEL_NAME = 200
 _LONG_ITEM = 1024
+_OPENING_GUESSES = 3
 _OPENING_ITEMS = 4
 _MOST_PARAGRAPHS = 64
 _SEAM = 8
@@ -62,13 +63,31 @@ def prefixed(value: Any, prefix: str) -> Raw | None:
     return Raw(raw(prefix)[:-1] + old[1:]) if old.startswith(b'"') else None
 
 
-def edit_first(array: Any, edit: Callable[[Members], bool]) -> list[Any] | None:
+def openings(array: Any) -> Iterator[tuple[list[Any], memoryview]]:
+    """Ever more of an array's first elements, each time with the text of the rest. The last has them all."""
+    text, end = memoryview(array if isinstance(array, Raw) else b""), 0
+    for _ in range(_OPENING_GUESSES):
+        if (end := find(text, b"},{", 2 * end + 1)) < 0:
+            break
+        if items := attempt(ELEMENTS, bytes(text[: end + 1]) + b"]"):  # Else the guess was inside an element.
+            yield items, text[end + 2 : -1]
+    yield elements(array), text[:0]
+
+
+def rejoined(items: list[Any], rest: memoryview) -> Raw:
+    """The array that an opening, perhaps edited, and its rest make."""
+    return Raw(raw([*items, Raw(rest)] if rest else items))
+
+
+def edit_first(array: Any, edit: Callable[[Members], bool]) -> Raw | None:
     """The array, once `edit` has accepted and changed one of its objects. None if it accepts none."""
-    items = elements(array)
-    for index, item in enumerate(items):
-        if (opened := members(item)) and edit(opened):
-            items[index] = opened
-            return items
+    refused = 0
+    for items, rest in openings(array):
+        for index in range(refused, len(items)):
+            if (opened := members(items[index])) and edit(opened):
+                items[index] = opened
+                return rejoined(items, rest)
+        refused = len(items)
     return None
 
 

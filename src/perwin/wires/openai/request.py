@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from stringzilla import contains
 
@@ -19,7 +19,9 @@ from perwin.wires.splice import (
     lead,
     members,
     no_off_switch,
+    openings,
     plain,
+    rejoined,
     whole_number,
 )
 from perwin.wires.values import at, label
@@ -124,12 +126,13 @@ class ChatRequest(_OpenAIRequest):
 
         self._key_cache(mark)
         self.put("tools", edit_first(self.fields.get("tools"), lead_description))
-        if messages := elements(self.fields.get("messages")):
+        messages, rest = next(openings(self.fields.get("messages")))
+        if messages:
             first = members(messages[0])
             if plain(first.get("role")) in _INSTRUCTING and _lead_content(first, mark, "text"):
-                self.put("messages", [first, *messages[1:]])
+                self.put("messages", rejoined([first, *messages[1:]], rest))
             else:
-                self.put("messages", [{"role": "system", "content": mark}, *messages])
+                self.put("messages", rejoined([{"role": "system", "content": mark}, *messages], rest))
 
     def meter(self, status: int, content_type: str) -> Meter:
         withholds = self._added_usage and status < 300 and "json" not in content_type
@@ -186,12 +189,16 @@ class ResponsesRequest(_OpenAIRequest):
         self.put("instructions", self.fields["instructions"] if instructed else None)
         if self.continues or self.fields.get("input") is None:
             return  # The stored conversation starts with the mark already.
-        items = elements(self.fields["input"])
+        items, rest = next(
+            (items, rest)
+            for items, rest in openings(self.fields["input"])
+            if not (rest and _adds_tools(items[-1]))
+        )
         if not items and not isinstance(self.get("input"), str):
             return
         items = items or [{"role": "user", "content": self.fields["input"]}]
         place = 0
-        while place < len(items) and plain((item := members(items[place])).get("type")) == "additional_tools":
+        while place < len(items) and _adds_tools(item := members(items[place])):
             if place == 0 and (tools := edit_first(item.get("tools"), lead_description)):
                 items[0] = item | {"tools": tools}
             place += 1
@@ -205,10 +212,14 @@ class ResponsesRequest(_OpenAIRequest):
             )
         elif place == 0:
             return
-        self.put("input", items)
+        self.put("input", rejoined(items, rest))
 
     def meter(self, status: int, content_type: str) -> Meter:
         return ResponseMeter(ResponsesTally(), status)
+
+
+def _adds_tools(item: Any) -> bool:
+    return bool(plain(members(item).get("type")) == "additional_tools")
 
 
 def _lead_content(message: Members, mark: str, part_type: str) -> bool:
