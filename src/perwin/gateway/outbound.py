@@ -10,29 +10,20 @@ from perwin.gateway.incoming import Incoming
 from perwin.gateway.limits import Limits
 from perwin.gateway.routing import Upstream
 
-_LULL_SECONDS = 0.02
-"""A provider that has not answered by then is thinking, which leaves time for other work."""
 _IDLE_SECONDS = 15
 
 
 class Upload:
-    """A request's body, which is let go soon after it is sent."""
+    """A request's body, which is let go once it is sent."""
 
     def __init__(self, body: bytes, done: Callable[[bytes], None] = lambda _: None) -> None:
-        """`done` is for work on the body that must not delay it. It runs once, at `close` or before."""
+        """`done` is for work on the body that must not delay it. It runs at the first `close`."""
         self.body = body
         self.begun = False
         """Until this is true, the provider can have billed nothing."""
         self._done: Callable[[bytes], None] | None = done
-        self._lull: asyncio.TimerHandle | None = None
-
-    def sent(self) -> None:
-        self.begun = True
-        self._lull = asyncio.get_running_loop().call_later(_LULL_SECONDS, self.close)
 
     def close(self) -> None:
-        if self._lull:
-            self._lull.cancel()
         done, body, self._done, self.body = self._done, self.body, None, b""
         if done:
             done(body)
@@ -73,7 +64,8 @@ class Outbound:
     ) -> Incoming:
         way = self.way_to(upstream)
         incoming = connection.request(method, way.target(url), {**way.headers, **headers}, upload.body)
-        upload.sent()
+        upload.begun = True
+        upload.close()
         return incoming
 
     def release(self, upstream: Upstream, connection: Connection) -> None:
