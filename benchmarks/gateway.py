@@ -134,11 +134,16 @@ def _until_idle(server):
 
 
 def _paced_cpu(server, wire, body):
-    client, before = Client(server, wire), server.cpu_seconds()
-    for _ in range(PACED_CALLS):
-        client.milliseconds(body, "paced")
+    client = Client(server, wire)
+    return statistics.mean(_cpu_of(server, client, body, "paced") for _ in range(PACED_CALLS))
+
+
+def _cpu_of(server, client, body, kind):
+    """Milliseconds for one call, and what the server does after it."""
+    before = server.cpu_seconds()
+    client.milliseconds(body, kind)
     _until_idle(server)
-    return (server.cpu_seconds() - before) * 1000 / PACED_CALLS
+    return (server.cpu_seconds() - before) * 1000
 
 
 def crowd(provider, folder):
@@ -175,18 +180,16 @@ def crowd(provider, folder):
 
 def size(provider, folder):
     sizes, met = (1, 3, 10, 30), True
-    print("\nThe gateway's CPU milliseconds per MB of request.")
+    print("\nThe gateway's CPU milliseconds per MB of a first request, as the median of nine.")
     print(f"{'':18}" + "".join(f"{f'{mb} MB':>8}" for mb in sizes))
     with servers.perwin(provider.url, folder / "size") as gateway:
         for wire in PATHS:
             client, costs = Client(gateway, wire), []
             client.milliseconds(request(wire, SIZE))
             for mb in sizes:
-                body, before, calls = request(wire, mb * 10**6), gateway.cpu_seconds(), 60 // mb
-                for _ in range(calls):
-                    client.milliseconds(body, "first-whole")
-                _until_idle(gateway)
-                costs.append((gateway.cpu_seconds() - before) * 1000 / (calls * len(body) / 1e6))
+                body = request(wire, mb * 10**6)
+                cpu = statistics.median(_cpu_of(gateway, client, body, "first-whole") for _ in range(9))
+                costs.append(cpu / (len(body) / 1e6))
             print(f"{wire:18}" + "".join(f"{cost:8.1f}" for cost in costs))
             met &= costs[-1] < 2 * costs[0]
         print(f"Peak memory {gateway.peak_mb():.0f} MB.")
