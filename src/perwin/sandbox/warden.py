@@ -30,7 +30,8 @@ def main(line: int) -> None:
     os.environ["PATH"] = env["PATH"]
     try:
         ignored_by_python = (_signal.SIGPIPE, _signal.SIGXFSZ)
-        child = os.posix_spawnp(argv[0], argv, env, setsid=True, setsigdef=ignored_by_python)
+        # The session is new already, and conda's builds of Python have no `setsid` here.
+        child = os.posix_spawnp(argv[0], argv, env, setpgroup=0, setsigdef=ignored_by_python)
     except OSError as error:
         missing = isinstance(error, FileNotFoundError)
         print(f"{argv[0]}: {'command not found' if missing else error.strerror}", file=sys.stderr)
