@@ -72,11 +72,9 @@ class Incoming:
         parts, status = len(self._parts), self.status
         try:
             self._parser.feed_data(data)
-        except HttpParserError as error:
+        except HttpParserError:
             self.reusable = False
-            if isinstance(error.__context__, Failure):
-                self.fail(error.__context__)
-            elif not self.ended:
+            if not self.ended:
                 self.fail(Failure(_CORRUPT if self.status else "unreadable response"))
         self._framing = self._framing + len(data) if len(self._parts) == parts else 0
         if self._framing > _MOST_FRAMING_BYTES:
@@ -120,7 +118,8 @@ class Incoming:
     def on_headers_complete(self) -> None:
         status = self._parser.get_status_code()
         if status == 101:
-            raise Failure("switch to another protocol")
+            self.fail(Failure("switch to another protocol"))
+            raise HttpParserError("no more HTTP follows")
         if status < 200:
             self.headers.clear()
         else:

@@ -1,7 +1,7 @@
 """The money side of a call: whether it may go, and what it cost."""
 
 import math
-import os
+import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -88,7 +88,7 @@ class Ledger:
 
     def send(self, ticket: Ticket) -> None:
         """Journal that the call is about to go. Raises Refusal if that cannot be done."""
-        ticket.id, ticket.started = os.urandom(8).hex(), time.monotonic()
+        ticket.id, ticket.started = secrets.token_hex(8), time.monotonic()
         if not self.fault:
             self._write(
                 CallSent(
@@ -133,7 +133,7 @@ class Ledger:
         if status == 200 and reading.complete and (entry := self._pending.pop((lease, response_id), None)):
             ticket, queued = entry
             if lease.trial_id is None:  # A proxy's log has a row for it already.
-                ticket.id = os.urandom(8).hex()
+                ticket.id = secrets.token_hex(8)
             self.budget.spent_usd -= queued.charge_usd
             self.settle(ticket, status, reading)
 

@@ -106,11 +106,7 @@ class ResponseMeter:
     def _scan(self, events: bytes) -> bytes:
         """Read whole events, and return them without those that are withheld."""
         tally, kept, copied, done = self._tally, [], 0, 0
-        places = _places(events, tally.telling)
-        if self._opened and not places:
-            self._keep_latest(events)
-            return events
-        ahead = iter(places)
+        ahead = iter(_places(events, tally.telling))
         while True:
             position = next((p for p in ahead if p >= done), -1) if self._opened else events.find(b"{", done)
             if position < 0:

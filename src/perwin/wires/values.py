@@ -61,10 +61,7 @@ def text(value: Any) -> str:
 
 def label(value: Any) -> str | None:
     """A name or a code, short enough to store."""
-    if type(value) not in (str, int):
-        return None
-    name = str(value)[:_MAX_LABEL]
-    return (name if name.isascii() else text(name)) or None
+    return text(str(value)[:_MAX_LABEL]) or None if type(value) in (str, int) else None
 
 
 def count(value: Any) -> int:
