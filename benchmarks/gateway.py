@@ -38,8 +38,8 @@ from perwin.store.transcripts import read_transcript
 SIZE = 200_000
 ROUNDS, CALLS_A_ROUND, PACED_CALLS = 30, 10, 3
 KINDS = ("whole", "turn", "first-whole")
-TARGETS = (40, 20, 40)
-"""Delay and CPU on a whole stream, and delay event by event."""
+TARGETS = (40, 20, 40, 20)
+"""Delay and CPU, on a whole stream and event by event."""
 CROWD = 1000
 
 
@@ -99,7 +99,7 @@ def delay(provider, folder):
             print(f"{'':18}{'share':9}" + "".join(f"{cell:>9}" for cell in cells))
             met &= all(share <= 1 / target for share, target in zip(shares, TARGETS, strict=False))
     print("The targets for perwin's share of LiteLLM's figure are", *(f"1/{n}" for n in TARGETS), end=", ")
-    print("for the first three columns.")
+    print("for the first four columns.")
     calls = _calls(folder / "delay")
     assert len(calls) == len(PATHS) * (len(KINDS) * (3 + ROUNDS * CALLS_A_ROUND) + PACED_CALLS)
     assert all(call.settled and call.output_tokens == EVENTS for call in calls)
