@@ -9,7 +9,7 @@ from perwin.pricing.book import PriceBook, Unpriced
 from perwin.records.rates import RateCard, Rates
 from perwin.spec.model import Spec
 from perwin.wires.openai.request import can_disable_cache
-from perwin.wires.splice import no_off_switch
+from perwin.wires.request import no_off_switch
 
 
 def price_book(spec: Spec, priced_at: str, known: Iterable[RateCard] = ()) -> PriceBook:

@@ -9,16 +9,8 @@ from perwin.records.calls import Bounds
 from perwin.wires.anthropic.usage import MessagesTally
 from perwin.wires.base import Meter
 from perwin.wires.meter import ResponseMeter
-from perwin.wires.splice import (
-    Members,
-    SplicedRequest,
-    edit_first,
-    elements,
-    lead,
-    members,
-    plain,
-    whole_number,
-)
+from perwin.wires.request import SplicedRequest, whole_number
+from perwin.wires.splice import Members, edit_first, elements, lead, members, plain
 from perwin.wires.values import at, label, objects
 
 BILLING_HEADER = "x-anthropic-billing-header"

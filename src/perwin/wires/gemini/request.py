@@ -8,17 +8,8 @@ from perwin.wires.base import Meter
 from perwin.wires.gemini.keys import either, spelling
 from perwin.wires.gemini.usage import GeminiTally
 from perwin.wires.meter import ResponseMeter
-from perwin.wires.splice import (
-    Members,
-    SplicedRequest,
-    edit_first,
-    elements,
-    lead,
-    members,
-    no_off_switch,
-    plain,
-    whole_number,
-)
+from perwin.wires.request import SplicedRequest, no_off_switch, whole_number
+from perwin.wires.splice import Members, edit_first, elements, lead, members, plain
 from perwin.wires.values import label
 
 
@@ -77,7 +68,8 @@ class GeminiRequest(SplicedRequest):
         if self._setting("cachedContent"):  # Such a request may carry neither instruction nor tools.
             self.put("contents", edit_first(self.fields.get("contents"), lead_parts))
             return
-        self.put("tools", edit_first(self.fields.get("tools"), lead_description))
+        # One tool holds all the functions, so a guess at where it ends would fall inside it.
+        self.put("tools", edit_first(elements(self.fields.get("tools")), lead_description))
         key = spelling(self.fields, "systemInstruction")
         instruction = members(self.fields.get(key))
         if instruction or not plain(self.fields.get(key)):

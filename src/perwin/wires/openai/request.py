@@ -11,19 +11,8 @@ from perwin.wires.anthropic.request import cache_write
 from perwin.wires.base import Meter
 from perwin.wires.meter import ResponseMeter
 from perwin.wires.openai.usage import ChatTally, ResponsesTally
-from perwin.wires.splice import (
-    Members,
-    SplicedRequest,
-    edit_first,
-    elements,
-    lead,
-    members,
-    no_off_switch,
-    openings,
-    plain,
-    rejoined,
-    whole_number,
-)
+from perwin.wires.request import SplicedRequest, no_off_switch, whole_number
+from perwin.wires.splice import Members, edit_first, elements, lead, members, openings, plain, rejoined
 from perwin.wires.values import at, label
 
 _GPT = re.compile(r"(?:^|/)gpt-(\d+)(?:\.(\d+))?(?!\d)")
