@@ -249,6 +249,55 @@ def test_a_long_burst_arrives_whole_and_is_metered(lease, gateway, provider):
     assert (row.input_tokens, row.output_tokens, row.settled) == (30, 7, True)
 
 
+@pytest.fixture
+def pauses(monkeypatch):
+    """Every small read counts as part of a burst, whatever the machine's speed."""
+    monkeypatch.setattr("perwin.gateway.connection._BURST_GAP_SECONDS", 60)
+    monkeypatch.setattr("perwin.gateway.connection._BURST_READS", 1)
+    return lambda seconds: monkeypatch.setattr("perwin.gateway.connection._PAUSE_SECONDS", seconds)
+
+
+@pytest.mark.parametrize("name", ["chunks", "until closed"])
+def test_a_burst_that_ends_and_closes_during_its_pause_loses_nothing(lease, gateway, provider, pauses, name):
+    pauses(0.1)
+    data, begun = FRAMINGS[name][0], threading.Event()
+    cut = data.index(END)
+
+    def behave(peer):
+        peer.wfile.write(data[:cut])
+        begun.wait(60)
+        peer.wfile.write(data[cut:])
+        peer.close_connection = True
+
+    provider.behave = behave
+    response = begin(lease).getresponse()
+    begun.set()
+    assert response.read() == BODY
+    [row] = gateway.close(lease).calls
+    assert (row.output_tokens, row.settled, row.error) == (7, True, None)
+
+
+def test_a_paused_burst_holds_up_no_other_call_and_can_be_given_up(lease, gateway, provider, pauses):
+    pauses(3600)
+    begun = threading.Event()
+
+    def behave(peer):
+        if b"burst" not in peer.body:
+            return peer.wfile.write(OK + SIZED)
+        peer.begin()
+        begun.wait(60)
+        peer.chunk(BODY)
+        return peer.chunk(b"")
+
+    provider.behave = behave
+    paused = begin(lease, message(text="burst")).getresponse()
+    begun.set()
+    assert call(lease).body == BODY
+    gateway.drain(0)
+    assert [row.error for row in gateway.close(lease).calls] == [None, "abandoned"]
+    paused.close()
+
+
 def test_a_call_that_never_ends_is_cut_at_its_limit(provider):
     def behave(peer):
         peer.begin()

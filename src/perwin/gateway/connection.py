@@ -13,13 +13,15 @@ _REST_SECONDS = 0.02
 _BURST_READS = 3
 _BURST_GAP_SECONDS = 0.0001
 _BURST_READ_BYTES = 32_000
-_PAUSE_SECONDS = 0.0003
+_PAUSE_SECONDS = 0.001
 
 
 class Connection(asyncio.Protocol):
     """`request`, then `release`, then either `rest` or `close`."""
 
     _transport: asyncio.Transport
+    _socket: asyncio.Transport
+    """What lies beneath any TLS."""
 
     def __init__(self, limits: Limits) -> None:
         self.heard = 0.0
@@ -92,19 +94,19 @@ class Connection(asyncio.Protocol):
         self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        self._socket = self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         if self._incoming is None:
             return self.close()
-        quick = time.monotonic() - self.heard < _BURST_GAP_SECONDS and len(data) < _BURST_READ_BYTES
-        self._quick_reads = self._quick_reads + 1 if quick else 0
+        quick = time.monotonic() - self.heard < _BURST_GAP_SECONDS
+        small = len(data) < _BURST_READ_BYTES
+        self._quick_reads = self._quick_reads + small if quick else 0
         self._incoming.feed(data)
-        if self._quick_reads >= _BURST_READS and not self._incoming.ended:
-            # Let the burst gather, so that one read and one write carry many events. The loop's timers
-            # count whole milliseconds, hence a sleep. A loop with much else to do never gets here,
-            # since it does not come back to one stream this quickly.
-            time.sleep(_PAUSE_SECONDS)
+        if small and self._quick_reads >= _BURST_READS and not self._incoming.ended:
+            # Let the burst gather in the kernel, so that one read and one write carry many events.
+            self._socket.pause_reading()
+            self._loop.call_later(_PAUSE_SECONDS, self._resume)
         self.heard = time.monotonic()
         return None
 
@@ -118,6 +120,10 @@ class Connection(asyncio.Protocol):
         elif self._gone:
             self._stop_timer()
             self._gone(self)
+
+    def _resume(self) -> None:
+        self.heard = time.monotonic()
+        self._socket.resume_reading()
 
     def _watch(self, incoming: Incoming, deadline: float) -> None:
         self._stop_timer()

@@ -53,13 +53,16 @@ class Way:
             raise Failure("could not connect") from None
 
     async def _dial(self) -> Connection:
-        connection = await self._connect(self._proxy or self._url)
-        if self._tunnels:
-            try:
+        first = self._proxy or self._url
+        connection = await self._connect(first)
+        try:
+            if first.scheme == "https":
+                await connection.start_tls(self._trust, _name(first))
+            if self._tunnels:
                 await self._tunnel(connection)
-            except BaseException:
-                connection.close()
-                raise
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
     async def _connect(self, url: URL) -> Connection:
@@ -75,10 +78,7 @@ class Way:
             if isinstance(error, socket.gaierror | UnicodeError):
                 raise Failure("host not found") from None
             raise
-        trust, name = (self._trust, _name(url)) if url.scheme == "https" else (None, None)
-        _, connection = await loop.create_connection(
-            lambda: Connection(self._limits), sock=opened, ssl=trust, server_hostname=name
-        )
+        _, connection = await loop.create_connection(lambda: Connection(self._limits), sock=opened)
         return connection
 
     async def _tunnel(self, connection: Connection) -> None:
