@@ -30,6 +30,7 @@ from benchmarks import gateway_servers as servers
 from benchmarks.gateway_traffic import EVENTS, LAST_TURN, OPENING, PATHS, WORD, request
 from benchmarks.namespace import go_offline
 from perwin.gateway.limits import Limits
+from perwin.gateway.scribe import LINGER_SECONDS
 from perwin.records.calls import Call
 from perwin.store.folder import RunFolder
 from perwin.store.journal import read_journal
@@ -125,10 +126,10 @@ def _side_by_side(peers, wire, body, kind):
 
 
 def _until_idle(server):
-    """So that what one peer does after a call is not the next one's delay."""
+    """So that what a peer does after a call counts as its CPU, and not as the next one's delay."""
     while True:
         before = server.cpu_seconds()
-        time.sleep(0.03)
+        time.sleep(LINGER_SECONDS + 0.02)
         if server.cpu_seconds() - before < 0.002:
             return
 

@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import zlib
+from contextlib import ExitStack
 
 import brotli
 import pytest
@@ -233,6 +234,26 @@ def test_a_transcript_that_cannot_be_written_is_a_fault(gateway, provider, tmp_p
     assert call(lease).status == 200
     until(lambda: gateway.fault)
     assert call(lease).status == 403
+
+
+def test_a_transcript_reaches_the_disk_while_its_trial_runs(lease, transcript):
+    call(lease)
+    until(lambda: [exchange.response for exchange in read_transcript(transcript)] == [answer()])
+
+
+@pytest.mark.parametrize("ending", ["trial", "gateway"])
+def test_an_ending_writes_the_transcripts_that_are_gathering(provider, transcript, monkeypatch, ending):
+    monkeypatch.setattr("perwin.gateway.scribe.LINGER_SECONDS", 3600)
+    with ExitStack() as serving:
+        gateway = serving.enter_context(running())
+        lease = gateway.open("t", policy(provider.url), transcript)
+        call(lease)
+        assert not transcript.exists()
+        if ending == "trial":
+            gateway.close(lease)
+        else:
+            serving.close()
+        assert [exchange.response for exchange in read_transcript(transcript)] == [answer()]
 
 
 def test_a_full_transcript_backlog_delays_calls_and_loses_none(provider, transcript):

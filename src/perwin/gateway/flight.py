@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ from perwin.wires.routes import WIRES, Route, is_subagent, poll_meter, upstream_
 
 _COUNTS_TOKENS_AS = {"anthropic": "anthropic", "openai": "openai-responses", "gemini": "gemini"}
 _CROWD = 16
+_WAY_SECONDS = 0.00005
 _BLAMES_THE_LIMIT = re.compile(rb"max_?(output|completion)?_?tokens", re.IGNORECASE)
 
 
@@ -47,6 +49,14 @@ class Services:
                 while self.scribe.behind:
                     await self.scribe.flush()
                 await asyncio.sleep(0)
+
+    def give_way(self) -> None:
+        """Let a client that was just answered run first, unless another call is under way.
+
+        Linux wakes it on the writer's core, where it would wait until the call is metered and recorded.
+        """
+        if len(self.flights) == 1:
+            time.sleep(_WAY_SECONDS)
 
 
 class Flight:
@@ -152,6 +162,7 @@ class Flight:
                 # A proxy's log can be read by the caller as soon as it has its answer.
                 if self.lease.trial_id is not None:
                     await relay.hurry()
+                    self._services.give_way()
             except asyncio.CancelledError:
                 relay.give_up()
                 raise
