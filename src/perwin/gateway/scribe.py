@@ -10,7 +10,7 @@ _Item = tuple[int, Callable[[], None]] | Future[None] | None
 """A job with its size, someone who waits for all jobs before it, or the end."""
 
 LINGER_SECONDS = 0.05
-"""Jobs gather this long, so that a busy gateway wakes the thread once for many."""
+"""After a write, jobs gather this long, so that a busy gateway wakes the thread once for many."""
 _BATCH_BYTES = 4_000_000
 
 
@@ -63,12 +63,10 @@ class Scribe:
             del item  # It holds a request, and the next may be long in coming.
 
     def _next(self) -> _Item:
-        idle = self._jobs.empty()
-        item = self._jobs.get()
-        if idle:
+        if self._jobs.empty():
             self._awaited.wait(LINGER_SECONDS)
             self._awaited.clear()
-        return item
+        return self._jobs.get()
 
     def _run(self, size: int, job: Callable[[], None]) -> None:
         try:
