@@ -1,5 +1,6 @@
 """`perwin resume` and `perwin extend`."""
 
+import os
 import signal
 import subprocess
 import threading
@@ -11,10 +12,11 @@ from support.lab import does, fixes, loop_cmd
 
 from perwin.demo.fixture_repo import FIX
 from perwin.demo.provider.script import Reply
+from perwin.store.transcripts import read_transcript
 
 
 @contextmanager
-def stalled_run(lab, after_calls):
+def stalled_run(lab, after_calls, **streams):
     """A run whose provider sits on one call until the block ends."""
     reached, release = threading.Event(), threading.Event()
 
@@ -26,7 +28,7 @@ def stalled_run(lab, after_calls):
         return fixes(conversation)
 
     lab.script = script
-    process = lab.start("run")
+    process = lab.start("run", **streams)
     try:
         assert reached.wait(120), process.kill() or process.communicate()
         yield process, release
@@ -71,6 +73,28 @@ def test_an_interrupt_writes_the_receipt(lab, number):
 
     commit(lab)  # The run goes on with the commit that it pinned.
     assert lab.json("resume", lab.folder)["comparisons"][0]["pairs"] == 2
+
+
+def test_a_terminal_that_closes_ends_the_run_in_good_order(lab):
+    lab.spec(k=2)
+    window, terminal = os.openpty()
+    reader = subprocess.Popen(["cat"], stdin=window, stdout=subprocess.DEVNULL)
+    os.close(window)
+    with stalled_run(lab, after_calls=3, stdout=terminal, stderr=terminal) as (process, _):
+        os.close(terminal)
+        process.send_signal(signal.SIGSTOP)  # So that it meets the closed terminal and the signal together.
+        os.waitpid(process.pid, os.WUNTRACED)
+        reader.kill()
+        reader.wait()
+        for number in (signal.SIGHUP, signal.SIGCONT):
+            process.send_signal(number)
+        with pytest.raises(subprocess.TimeoutExpired):  # It waits for the call in flight.
+            process.wait(0.3)
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(120) == 130
+    assert sorted(row["observation"]["outcome"] for row in lab.receipt["trials"]) == ["aborted", "passed"]
+    kept = [e for path in lab.folder.glob("trials/*/transcript.zst") for e in read_transcript(path)]
+    assert len(kept) == len(lab.calls()) == 4
 
 
 def test_extend_reuses_trials_once_and_only_unchanged(lab):

@@ -64,15 +64,13 @@ class Lab:
         lines = [f"{key}: {json.dumps(value)}\n" for key, value in spec.items() if value is not None]
         (self.project / "perwin.yaml").write_text("".join(lines))
 
-    def start(self, *arguments):
+    def start(self, *arguments, **streams):
         return subprocess.Popen(
             [sys.executable, "-m", "perwin", *map(str, arguments)],
             cwd=self.project,
             env=self.env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
             text=True,
+            **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
         )
 
     def perwin(self, *arguments, status=0):

@@ -1,5 +1,6 @@
 """Run what is left of a plan, a few pairs at a time."""
 
+import os
 import signal
 import threading
 import time
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Protocol
 
 from perwin.experiment.desk import RunDesk
@@ -125,17 +127,26 @@ def _feed(crew: Crew, desk: RunDesk, planned: Iterator[Pair], tick: Callable[[],
 
 @contextmanager
 def _interrupts_halt(desk: RunDesk) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM ends the run in good order. A second ends the process."""
+    """Ctrl-C, SIGTERM or a hang-up ends the run in good order. The first two, repeated, end it at once."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+
+    terminals = list(filter(os.isatty, (1, 2)))
 
     def interrupt(number: int, _frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)
         desk.halt("interrupt")
 
-    watched = [s for s in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(s) != signal.SIG_IGN]
-    before = {number: signal.signal(number, interrupt) for number in watched}
+    def hang_up(_number: int, _frame: object) -> None:
+        """A terminal that closes sends this more than once, and fails every later write."""
+        with open(os.devnull, "wb") as nowhere:
+            for closed in filterfalse(os.isatty, terminals):
+                os.dup2(nowhere.fileno(), closed)
+        desk.halt("interrupt")
+
+    handlers = {signal.SIGINT: interrupt, signal.SIGTERM: interrupt, signal.SIGHUP: hang_up}
+    before = {n: signal.signal(n, h) for n, h in handlers.items() if signal.getsignal(n) != signal.SIG_IGN}
     try:
         yield
     finally:
