@@ -1,5 +1,6 @@
 """The user's outbound proxy and certificate settings."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -8,6 +9,7 @@ from contextlib import suppress
 import pytest
 from gateway.rig import HOST, KEY, RawProvider, call, policy, running
 
+from perwin.gateway.connection import Connection
 from perwin.records.errors import InputError
 
 
@@ -88,7 +90,14 @@ def test_a_certificate_for_another_host_gets_no_key(secure, certificate, provide
     assert (response.status, secure.seen, row.cost_usd) == (502, [], 0)
 
 
-def test_a_connection_that_fails_says_how_and_costs_nothing(setenv):
+@pytest.mark.parametrize("wait", [0, 0.05], ids=["handshake first", "server first"])
+def test_a_connection_that_fails_says_how_and_costs_nothing(setenv, monkeypatch, wait):
+    async def start_tls(*arguments, start=Connection.start_tls):
+        await asyncio.sleep(wait)
+        await start(*arguments)
+
+    monkeypatch.setattr(Connection, "start_tls", start_tls)
+
     def fault(url):
         [row] = one_call(url)[1]
         assert (row.settled, row.cost_usd) == (True, 0)

@@ -32,6 +32,7 @@ class Connection(asyncio.Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._gone: Callable[[Connection], object] | None = None
         self._quick_reads = 0
+        self._spoke_unasked = False
         self._carried: str | None = None
         """The content type of the last response."""
         self._outlived: str | None = None
@@ -54,7 +55,7 @@ class Connection(asyncio.Protocol):
 
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
         if not self.open:
-            raise ConnectionResetError
+            raise ssl.SSLError if self._spoke_unasked else ConnectionResetError
         secured = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
         self._transport, self._carried = cast(asyncio.Transport, secured), None
 
@@ -98,6 +99,7 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self._incoming is None:
+            self._spoke_unasked = True
             return self.close()
         quick = time.monotonic() - self.heard < _BURST_GAP_SECONDS
         small = len(data) < _BURST_READ_BYTES
