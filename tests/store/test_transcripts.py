@@ -67,6 +67,16 @@ def test_size_is_linear_in_the_conversation(tmp_path, make):
     assert all(e.request == body for e, body in zip(read_transcript(long), make(240), strict=True))
 
 
+@pytest.mark.parametrize("size", [6000, 40_000])
+def test_a_system_prompt_that_follows_a_short_message_is_stored_once(tmp_path, size):
+    system = [{"text": random.Random(1).randbytes(size // 2).hex()}]
+    messages = [{"role": "user", "content": f"Turn {turn}"} for turn in range(20)]
+    bodies = [json.dumps({"messages": messages[:n], "system": system}).encode() for n in range(1, 21)]
+    path = write(tmp_path / "t.zst", bodies)
+    assert path.stat().st_size < size * 0.7 + 300 * len(bodies)
+    assert [exchange.request for exchange in read_transcript(path)] == bodies
+
+
 def test_a_file_cut_anywhere_reads_up_to_its_last_whole_record(tmp_path):
     bodies = [b'{"a": "%s"}' % (b"x" * 50 * n) for n in range(4)]
     whole = write(tmp_path / "whole.zst", bodies).read_bytes()

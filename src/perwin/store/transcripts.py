@@ -22,6 +22,8 @@ from msgspec import Struct
 from perwin.records.errors import InputError
 
 _SHORTEST_PIECE, _LONGEST_PIECE = 384, 16_384
+_LONG_OBJECT = 4096
+"""Such an object starts a piece. Else a system prompt is stored again with each short message before it."""
 _OBJECT_STARTS = (b'{"', b"{\n", b"{\r", b'{ "')
 _SPARE_PIECES = 8
 """A request is superseded by one that holds all but this many of its pieces."""
@@ -116,8 +118,9 @@ class TranscriptWriter:
         frame = _compressor(threading.get_ident()).compress(len(data).to_bytes(_LENGTH_BYTES) + data)
         if self._mode == "wb":
             self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.open(self._mode) as file:
-            file.write(frame)
+        with self._path.open(self._mode, buffering=0) as file:
+            while frame:
+                frame = frame[file.write(frame) :]
         self._mode = "ab"
 
 
@@ -134,6 +137,9 @@ def _cut(body: bytes) -> list[memoryview]:
     while start < len(body):
         found = stringzilla.find(body, mark, start + _SHORTEST_PIECE, start + _LONGEST_PIECE)
         end = found if found >= 0 else start + _LONGEST_PIECE
+        if end - start > _LONG_OBJECT:
+            found = stringzilla.rfind(body, mark, start + 1, start + _SHORTEST_PIECE)
+            end = found if found >= 0 else end
         pieces.append(view[start:end])
         start = end
     return pieces
