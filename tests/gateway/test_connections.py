@@ -312,6 +312,38 @@ def test_a_call_that_never_ends_is_cut_at_its_limit(provider):
         assert gateway.close(lease).calls[0].error == "stalled"
 
 
+@pytest.mark.parametrize("silence", [0.0, 0.8])
+def test_the_idle_limit_ends_a_connection_only_between_calls(lease, gateway, provider, monkeypatch, silence):
+    monkeypatch.setattr("perwin.gateway.outbound._IDLE_SECONDS", 0.5)
+    closed = threading.Event()
+
+    def last(peer):
+        threading.Event().wait(silence)
+        peer.wfile.write(OK + SIZED)
+        with suppress(OSError):
+            peer.rfile.read(1)
+        peer.close_connection = True
+        closed.set()
+
+    for behave in (writing(OK + SIZED), last):
+        provider.behave = behave
+        assert call(lease).body == BODY
+        threading.Event().wait(0.1)  # A connection rests before it is used again.
+    assert closed.wait(20)
+    assert [row.error for row in gateway.close(lease).calls] == [None, None]
+
+
+def test_a_provider_that_falls_silent_on_a_used_connection_is_given_up(provider, monkeypatch):
+    monkeypatch.setattr("perwin.gateway.outbound._IDLE_SECONDS", 0.5)
+    with running(stall_seconds=1) as gateway:
+        lease = gateway.open("t", policy(provider.url), None)
+        for data, status in ((OK + SIZED, 200), (b"", 504)):
+            provider.behave = writing(data)
+            assert call(lease).status == status
+            threading.Event().wait(0.1)
+        assert [row.error for row in gateway.close(lease).calls] == [None, "stalled"]
+
+
 def test_a_refusal_that_comes_before_the_request_is_read_reaches_the_client(gateway):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         lease = gateway.open("t", policy(f"http://127.0.0.1:{listener.getsockname()[1]}"), None)

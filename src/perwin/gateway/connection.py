@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection, which carries one request at a time and never sends one twice."""
 
 import asyncio
+import math
 import ssl
 import time
 from collections.abc import Callable, Mapping
@@ -29,7 +30,11 @@ class Connection(asyncio.Protocol):
         self._limits = limits
         self._loop = asyncio.get_running_loop()
         self._incoming: Incoming | None = None
+        self._deadline = math.inf
+        """Of the call or the rest."""
         self._timer: asyncio.TimerHandle | None = None
+        self._alarm = math.inf
+        """When the timer rings."""
         self._gone: Callable[[Connection], object] | None = None
         self._quick_reads = 0
         self._spoke_unasked = False
@@ -72,13 +77,12 @@ class Connection(asyncio.Protocol):
         self._transport.writelines((head, body))
         self._incoming, self._gone = Incoming(self._limits.response_bytes), None
         self.heard, self._quick_reads = time.monotonic(), 0
-        self._watch(self._incoming, self.heard + self._limits.call_seconds)
+        self._watch(self.heard + self._limits.call_seconds)
         return self._incoming
 
     def release(self) -> bool:
         """Stop reading the response. Returns whether another request may follow."""
         incoming, self._incoming = self._incoming, None
-        self._stop_timer()
         if incoming is None:
             return False
         self._outlived, self._carried = self._carried, incoming.fields.get("content-type", "")
@@ -88,7 +92,7 @@ class Connection(asyncio.Protocol):
     def rest(self, seconds: float, gone: Callable[["Connection"], object]) -> None:
         """Wait this long for another request. `gone` is told if the connection closes first."""
         self._gone = gone
-        self._timer = self._loop.call_later(seconds, self.close)
+        self._watch(time.monotonic() + seconds)
 
     def close(self) -> None:
         self._stop_timer()
@@ -127,14 +131,23 @@ class Connection(asyncio.Protocol):
         self.heard = time.monotonic()
         self._socket.resume_reading()
 
-    def _watch(self, incoming: Incoming, deadline: float) -> None:
+    def _watch(self, deadline: float) -> None:
+        """A timer that will ring too early is left to do so, which spares most calls a new one."""
+        self._deadline = deadline
+        if (due := min(self.heard + self._limits.stall_seconds, deadline)) < self._alarm:
+            self._stop_timer()
+            self._alarm, self._timer = due, self._loop.call_later(due - time.monotonic(), self._ring)
+
+    def _ring(self) -> None:
         self._stop_timer()
-        left = min(self.heard + self._limits.stall_seconds, deadline) - time.monotonic()
-        if left > 0:
-            self._timer = self._loop.call_later(left, self._watch, incoming, deadline)
-        elif not incoming.ended:
-            incoming.fail(Failure("stalled"))
+        if time.monotonic() < min(self.heard + self._limits.stall_seconds, self._deadline):
+            self._watch(self._deadline)
+        elif self._incoming is None:
+            self.close()
+        elif not self._incoming.ended:
+            self._incoming.fail(Failure("stalled"))
 
     def _stop_timer(self) -> None:
+        self._alarm = math.inf
         if self._timer:
             self._timer.cancel()
