@@ -71,6 +71,10 @@ class Mask:
     def text(self, text: str) -> str:
         return self.whole(text.encode(errors="replace")).decode()
 
+    def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """Without those whose names suggest a credential."""
+        return {name: self.text(value) for name, value in headers.items() if not _SECRET_NAME.search(name)}
+
     def feed(self, chunk: bytes) -> bytes:
         """All but an end that could be the start of a key."""
         data = self.whole(self._held + chunk)
@@ -104,13 +108,13 @@ class Envelope:
         readable = [o.strip() for o in offered if o.partition(";")[0].strip().lower() in ENCODINGS]
         self.headers["accept-encoding"] = ", ".join(readable) or "identity"
         self.query = query.split("&") if query else []
-        self.keys = list(self._logins().values())
+        self._logins = _logins(self.headers, self.query)
+        self.keys = list(self._logins.values())
         """The credentials that go upstream."""
 
     def swap(self, placebo: str, upstream: Upstream, dialect: Provider) -> None:
         """Drop every credential of the client's, and put the real key where the placebo was."""
-        logins = self._logins()
-        places = [at for at, key in logins.items() if compare_digest(key.encode(), placebo.encode())]
+        places = [at for at, key in self._logins.items() if compare_digest(key.encode(), placebo.encode())]
         for name in _LOGIN_HEADERS:
             self.headers.pop(name, None)
         self.query = [pair for pair in self.query if _name(pair) not in _LOGIN_PARAMETERS]
@@ -129,23 +133,21 @@ class Envelope:
             else:
                 self.headers[place] = f"Bearer {upstream.key}" if place == "authorization" else upstream.key
 
-    def _logins(self) -> dict[str, str]:
-        found = {name: self.headers.get(name, "") for name in _LOGIN_HEADERS}
-        found["authorization"] = found["authorization"].rpartition(" ")[2]
-        for pair in self.query:
-            if (name := _name(pair)) in _LOGIN_PARAMETERS:
-                found[name] = printable(unquote(pair.partition("=")[2]))
-        return {place: key for place, key in found.items() if key}
+
+def _logins(headers: Mapping[str, str], query: Iterable[str]) -> dict[str, str]:
+    """The client's credentials, by the header or parameter that holds each."""
+    found = {name: headers[name] for name in headers.keys() & _LOGIN_HEADERS}
+    found["authorization"] = found.get("authorization", "").rpartition(" ")[2]
+    for pair in query:
+        if (name := _name(pair)) in _LOGIN_PARAMETERS:
+            found[name] = printable(unquote(pair.partition("=")[2]))
+    return {place: key for place, key in found.items() if key}
 
 
 def encoding_of(headers: Mapping[str, str]) -> str | None:
     """A body's encoding. None if it is not one that the gateway decodes."""
     encoding = headers.get("content-encoding", "").lower() or "identity"
     return encoding if encoding in ("identity", *ENCODINGS) else None
-
-
-def without_credentials(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in headers.items() if not _SECRET_NAME.search(name)}
 
 
 def _name(pair: str) -> str:

@@ -12,7 +12,7 @@ from typing import cast
 
 from aiohttp import web
 
-from perwin.gateway.credentials import Envelope, Mask, maskable, without_credentials
+from perwin.gateway.credentials import Envelope, Mask, maskable
 from perwin.gateway.door import read_body
 from perwin.gateway.lease import Lease
 from perwin.gateway.ledger import Ledger, Ticket
@@ -26,7 +26,7 @@ from perwin.wires.routes import WIRES, Route, is_subagent, poll_meter, upstream_
 
 _COUNTS_TOKENS_AS = {"anthropic": "anthropic", "openai": "openai-responses", "gemini": "gemini"}
 _CROWD = 16
-_WAY_SECONDS = 0.00005
+_WAY_SECONDS = 0.0003
 _BLAMES_THE_LIMIT = re.compile(rb"max_?(output|completion)?_?tokens", re.IGNORECASE)
 
 
@@ -202,11 +202,12 @@ class Flight:
 
         def sent(body: bytes) -> None:
             if transcript := self.lease.transcript:
-                mask = self._mask()
-                headers = {n: mask.text(v) for n, v in without_credentials(self._envelope.headers).items()}
+                mask, headers = self._mask(), self._envelope.headers
                 self._services.scribe.write(
                     len(body),
-                    lambda: transcript.request(ticket.id, wire.name, ticket.path, headers, mask.whole(body)),
+                    lambda: transcript.request(
+                        ticket.id, wire.name, ticket.path, mask.headers(headers), mask.whole(body)
+                    ),
                 )
             request.release(learning=ticket.teaches)
 
