@@ -131,16 +131,20 @@ class Connection(asyncio.Protocol):
         self.heard = time.monotonic()
         self._socket.resume_reading()
 
+    @property
+    def _due(self) -> float:
+        return min(self.heard + self._limits.stall_seconds, self._deadline)
+
     def _watch(self, deadline: float) -> None:
         """A timer that will ring too early is left to do so, which spares most calls a new one."""
         self._deadline = deadline
-        if (due := min(self.heard + self._limits.stall_seconds, deadline)) < self._alarm:
+        if (due := self._due) < self._alarm:
             self._stop_timer()
             self._alarm, self._timer = due, self._loop.call_later(due - time.monotonic(), self._ring)
 
     def _ring(self) -> None:
         self._stop_timer()
-        if time.monotonic() < min(self.heard + self._limits.stall_seconds, self._deadline):
+        if time.monotonic() < self._due:
             self._watch(self._deadline)
         elif self._incoming is None:
             self.close()

@@ -118,9 +118,8 @@ class TranscriptWriter:
         frame = _compressor(threading.get_ident()).compress(len(data).to_bytes(_LENGTH_BYTES) + data)
         if self._mode == "wb":
             self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.open(self._mode, buffering=0) as file:
-            while frame:
-                frame = frame[file.write(frame) :]
+        with self._path.open(self._mode) as file:
+            file.write(frame)
         self._mode = "ab"
 
 
