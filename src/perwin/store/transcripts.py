@@ -130,8 +130,10 @@ def _compressor(thread: int) -> zstandard.ZstdCompressor:
 
 
 def _cut(body: bytes) -> list[memoryview]:
-    """Each piece ends where a JSON object starts, in the spelling that the body uses most."""
-    mark = max(_OBJECT_STARTS, key=lambda mark: stringzilla.count(body, mark))
+    """Each piece ends where a JSON object starts: compactly if many do, else in the commonest spelling."""
+    mark = _OBJECT_STARTS[0]
+    if stringzilla.count(body, mark) * _LONG_OBJECT < len(body):
+        mark = max(_OBJECT_STARTS, key=lambda mark: stringzilla.count(body, mark))
     view, pieces, start = memoryview(body), [], 0
     while start < len(body):
         found = stringzilla.find(body, mark, start + _SHORTEST_PIECE, start + _LONGEST_PIECE)

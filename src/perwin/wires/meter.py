@@ -18,6 +18,7 @@ MAX_HELD_BYTES = 64 << 20
 """The longest event or unstreamed body that is read. A longer one passes through, with unknown counts."""
 
 _NULLS = (b":null", b": null")
+_FEW_PLACES = 8
 _OUTPUT_LIMITS = ("max_tokens", "length", "max_output_tokens", "MAX_TOKENS")
 
 
@@ -26,7 +27,8 @@ def _places(data: bytes, marks: tuple[bytes, ...]) -> list[int]:
     places = []
     for mark in marks:
         if left := count(data, mark):
-            left -= count(data, mark + _NULLS[0]) + count(data, mark + _NULLS[1])
+            if left > _FEW_PLACES:
+                left -= count(data, mark + _NULLS[0]) + count(data, mark + _NULLS[1])
             place = len(data)
             while left > 0 and (place := rfind(data, mark, 0, place)) >= 0:
                 if not data.startswith(_NULLS, place + len(mark)):
