@@ -1,6 +1,6 @@
 """Which way of running a coding agent costs less per success, and is the difference real?"""
 
-__version__ = "0.1.2"
+__version__ = "0.1.3"
 __all__ = ["analyze"]
 
 

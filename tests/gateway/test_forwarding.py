@@ -5,7 +5,7 @@ import json
 import socket
 import threading
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
 
 import brotli
 import pytest
@@ -73,6 +73,54 @@ def test_a_proxy_writes_its_row_before_the_caller_has_the_end(provider):
     with running(record=slowly(entries), standing=policy(provider.url, passthrough=True)) as gateway:
         receive(send(f"http://127.0.0.1:{gateway.port}{MESSAGES}", message()))
         assert type(entries[-1]) is Call
+
+
+TEXT = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}\n\n'
+USAGE = b'data: {"choices":[],"usage":{"prompt_tokens":30,"completion_tokens":7}}\n\n'
+DONE = b"data: [DONE]\n\n"
+
+
+@contextmanager
+def chat_through_proxy(provider, record=None, **more):
+    body = message("gpt-5.5", stream=True, **more)
+    with (
+        running(record=record, standing=policy(provider.url, passthrough=True)) as gateway,
+        closing(send(f"http://127.0.0.1:{gateway.port}{CHAT}", body)) as connection,
+    ):
+        yield connection.getresponse()
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_proxy_writes_its_row_before_the_caller_has_the_done_event(provider, monkeypatch, asks):
+    monkeypatch.setattr("perwin.gateway.relay._DONE_SECONDS", 60)
+    entries, expected = [], TEXT + USAGE * asks + DONE
+
+    def behave(peer):
+        peer.begin()
+        peer.chunk(TEXT + USAGE + DONE)
+        threading.Event().wait(0.1)
+        peer.chunk(b"")
+
+    provider.behave = behave
+    with chat_through_proxy(provider, entries.append, stream_options={"include_usage": asks}) as response:
+        assert response.read(len(expected)) == expected
+        assert (type(entries[-1]), entries[-1].output_tokens) == (Call, 7)
+
+
+def test_a_proxy_does_not_keep_the_done_event_from_a_response_that_goes_on(provider):
+    arrived = threading.Event()
+
+    def behave(peer):
+        peer.begin()
+        peer.chunk(TEXT + USAGE + DONE)
+        peer.chunk(b": seen\n\n" if arrived.wait(20) else b": not seen\n\n")
+        peer.chunk(b"")
+
+    provider.behave = behave
+    with chat_through_proxy(provider) as response:
+        assert response.read(len(TEXT + DONE)) == TEXT + DONE
+        arrived.set()
+        assert response.read() == b": seen\n\n"
 
 
 def test_a_stream_is_passed_on_as_it_arrives(lease, provider):

@@ -153,14 +153,13 @@ class Flight:
             afterwards.callback(ledger.release, ticket)
             await ledger.admit(ticket, request, keyless=not self._envelope.keys)
             upload = self._depart(wire, request, ticket)
-            relay = Relay(
-                self._client, self._upstream, upload, limits, keep=self.lease.transcript is not None
-            )
+            # A trial's calls are read only through this loop, which records this one before it turns.
+            # A proxy's log can be read by the caller as soon as it has its answer.
+            proxy, keep = self.lease.trial_id is None, self.lease.transcript is not None
+            relay = Relay(self._client, self._upstream, upload, limits, keep, holds_done=proxy)
             try:
                 await self._run(relay, ticket.path, request.meter)
-                # A trial's calls are read only through this loop, which records this one before it turns.
-                # A proxy's log can be read by the caller as soon as it has its answer.
-                if self.lease.trial_id is not None:
+                if not proxy:
                     await relay.hurry()
                     self._services.give_way()
             except asyncio.CancelledError:

@@ -1,5 +1,6 @@
 """One trip to the provider: send the request, and pass the response on as it arrives."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,9 @@ _NOT_RETURNED = HOP_HEADERS | {"content-encoding", "alt-svc", "proxy-authenticat
 _REDIRECTS = (301, 302, 303, 307, 308)
 _BATCH_BYTES = 256_000
 """The meter is far quicker on many events at once than on each alone."""
+_DONE = (b"data: [DONE]\n\n", b"data: [DONE]\r\n\r\n")
+"""OpenAI's SDKs stop reading here, and do not wait for the response to end."""
+_DONE_SECONDS = 0.1
 
 
 def error_response(dialect: Provider, status: int, message: str, retry: bool = False) -> web.Response:
@@ -35,8 +39,15 @@ class Relay:
     """`run`, then `reading`, then `finish`. The client sees the end at `finish`, or before at `hurry`."""
 
     def __init__(
-        self, client: web.BaseRequest, upstream: Upstream, upload: Upload, limits: Limits, keep: bool = False
+        self,
+        client: web.BaseRequest,
+        upstream: Upstream,
+        upload: Upload,
+        limits: Limits,
+        keep: bool = False,
+        holds_done: bool = False,
     ) -> None:
+        """With `holds_done`, a stream's `[DONE]` counts as its end, if the real end soon follows."""
         self.status = 0
         self.content_type = ""
         self.kept: list[bytes] = []
@@ -49,12 +60,14 @@ class Relay:
         self._upload = upload
         self._limits = limits
         self._keep = keep
+        self._holds_done = holds_done
         self._meter: Meter | None = None
         self._response: web.StreamResponse | None = None
         self._chunked = False
         self._unmetered: list[bytes] = []
         self._unmetered_bytes = 0
         self._last = b""
+        """What the client has yet to get."""
 
     async def run(
         self, outbound: Outbound, url: str, envelope: Envelope, meter: Callable[[int, str], Meter] | None
@@ -111,7 +124,7 @@ class Relay:
         if not self._failure:
             await self._end()
         elif self._client.transport:
-            self._pass(self._last)
+            self._pass()
             # With no final chunk, the client too can tell that the response was cut.
             self._client.transport.close()
         return self._response
@@ -146,11 +159,13 @@ class Relay:
         self._chunked = "transfer-encoding" in response.headers
 
         def take(chunk: bytes) -> None:
-            chunk = self._read(mask.feed(chunk))
+            self._last += self._read(mask.feed(chunk))
             if got.ended:
-                self._last += chunk
+                return
+            if self._holds_done and self._last.endswith(_DONE):
+                asyncio.get_running_loop().call_later(_DONE_SECONDS, self._pass)
             else:
-                self._pass(chunk)
+                self._pass()
 
         try:
             await got.pour(take)
@@ -176,8 +191,8 @@ class Relay:
             meter.feed(b"".join(self._unmetered))
             self._unmetered, self._unmetered_bytes = [], 0
 
-    def _pass(self, chunk: bytes) -> None:
+    def _pass(self) -> None:
         """Straight to the socket, since the response's own `write` can be called only from a task."""
-        transport = self._client.transport
+        transport, chunk, self._last = self._client.transport, self._last, b""
         if chunk and transport and not transport.is_closing():
             transport.write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if self._chunked else chunk)
