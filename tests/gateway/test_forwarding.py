@@ -91,13 +91,14 @@ def chat_through_proxy(provider, record=None, **more):
 
 
 @pytest.mark.parametrize("asks", [False, True])
-def test_a_proxy_writes_its_row_before_the_caller_has_the_done_event(provider, monkeypatch, asks):
+@pytest.mark.parametrize("done", [DONE, b"data:[DONE]\r\n\r\n", DONE + b": bye\n\n"])
+def test_a_proxy_writes_its_row_before_the_caller_has_the_done_event(provider, monkeypatch, asks, done):
     monkeypatch.setattr("perwin.gateway.relay._DONE_SECONDS", 60)
-    entries, expected = [], TEXT + USAGE * asks + DONE
+    entries, expected = [], TEXT + USAGE * asks + done
 
     def behave(peer):
         peer.begin()
-        peer.chunk(TEXT + USAGE + DONE)
+        peer.chunk(TEXT + USAGE + done)
         threading.Event().wait(0.1)
         peer.chunk(b"")
 

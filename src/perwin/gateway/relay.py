@@ -1,6 +1,7 @@
 """One trip to the provider: send the request, and pass the response on as it arrives."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,8 +22,9 @@ _NOT_RETURNED = HOP_HEADERS | {"content-encoding", "alt-svc", "proxy-authenticat
 _REDIRECTS = (301, 302, 303, 307, 308)
 _BATCH_BYTES = 256_000
 """The meter is far quicker on many events at once than on each alone."""
-_DONE = (b"data: [DONE]\n\n", b"data: [DONE]\r\n\r\n")
+_DONE = re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)
 """OpenAI's SDKs stop reading here, and do not wait for the response to end."""
+_DONE_TAIL_BYTES = 256
 _DONE_SECONDS = 0.1
 
 
@@ -162,7 +164,7 @@ class Relay:
             self._last += self._read(mask.feed(chunk))
             if got.ended:
                 return
-            if self._holds_done and self._last.endswith(_DONE):
+            if self._holds_done and _DONE.search(self._last, len(self._last) - _DONE_TAIL_BYTES):
                 asyncio.get_running_loop().call_later(_DONE_SECONDS, self._pass)
             else:
                 self._pass()
